@@ -1,0 +1,116 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+)
+
+// Probe observes a condition once. Its error says what it saw instead.
+type Probe func(ctx context.Context) error
+
+// Handle is how a running component reports on itself.
+type Handle struct {
+	// Log carries the component's name.
+	Log *logrus.Entry
+
+	component    Component
+	dependencies []*Handle
+	dependents   []*Handle
+	startTimeout time.Duration
+	firstReady   chan struct{}
+	returned     chan struct{}
+
+	mu       sync.Mutex
+	state    State
+	since    time.Time
+	wait     *wait
+	note     string
+	check    Probe
+	deadline *time.Timer // nil before the start and once ready
+}
+
+func newHandle(c Component, opts Options) *Handle {
+	return &Handle{
+		Log:          opts.Log.WithField("component", c.Name),
+		component:    c,
+		startTimeout: opts.StartTimeout,
+		firstReady:   make(chan struct{}),
+		returned:     make(chan struct{}),
+		state:        Pending,
+	}
+}
+
+// Ready reports that the component works. The first call lets its dependents
+// start; a later one ends a spell of waiting.
+func (h *Handle) Ready() { h.ReadyWith("") }
+
+// ReadyWith is Ready with a remark that the status shows beside it.
+func (h *Handle) ReadyWith(note string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.state == Stopped || h.state == Ready && h.note == note {
+		return
+	}
+	log := h.Log
+	if h.state != Ready {
+		log = log.WithField("took", time.Since(h.since).Round(time.Millisecond).String())
+	}
+	h.state, h.note = Ready, note
+	if note == "" {
+		log.Info("ready")
+	} else {
+		log.Info("ready: ", note)
+	}
+	if h.deadline != nil {
+		h.deadline.Stop()
+		h.deadline = nil
+		close(h.firstReady)
+	}
+}
+
+// Check sets the probe that tells whether a ready component still works. It
+// runs only when the status is asked for, so it costs nothing while idle.
+func (h *Handle) Check(probe Probe) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.check = probe
+}
+
+// begin marks the start and calls overdue if readiness doesn't follow in time.
+func (h *Handle) begin(overdue func(error)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.state, h.since = Starting, time.Now()
+	h.deadline = time.AfterFunc(h.startTimeout, func() {
+		if err := h.overdue(); err != nil {
+			overdue(err)
+		}
+	})
+}
+
+func (h *Handle) overdue() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.deadline == nil {
+		return nil
+	}
+	if h.wait == nil {
+		return fmt.Errorf("not ready after %s", h.startTimeout)
+	}
+	return fmt.Errorf("not ready after %s: %s", h.startTimeout, h.wait)
+}
+
+func (h *Handle) end() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.state = Stopped
+	if h.deadline != nil {
+		h.deadline.Stop()
+		h.deadline = nil
+	}
+	close(h.returned)
+}

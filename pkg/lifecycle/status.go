@@ -1,0 +1,79 @@
+package lifecycle
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+)
+
+// State is where a component stands.
+type State string
+
+// The states of a component.
+const (
+	// Pending: it needs another component that isn't ready. Look there.
+	Pending State = "pending"
+	// Starting: it runs and isn't ready yet.
+	Starting State = "starting"
+	Ready    State = "ready"
+	// Failing: it was ready, and its check no longer passes.
+	Failing State = "failing"
+	Stopped State = "stopped"
+)
+
+const checkTimeout = 3 * time.Second
+
+// Status describes one component.
+type Status struct {
+	Name   string `json:"name"`
+	State  State  `json:"state"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Status checks every component and describes them in list order. One whose
+// dependency is unwell names that dependency and keeps its symptoms to itself.
+func (s *Supervisor) Status(ctx context.Context) []Status {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	statuses := make([]Status, len(s.handles))
+	var checks sync.WaitGroup
+	for i, h := range s.handles {
+		checks.Go(func() { statuses[i] = h.status(ctx) })
+	}
+	checks.Wait()
+
+	ready := make(map[string]bool, len(statuses))
+	for i, h := range s.handles {
+		var missing []string
+		for _, name := range h.component.After {
+			if !ready[name] {
+				missing = append(missing, name)
+			}
+		}
+		status := &statuses[i]
+		if len(missing) > 0 && status.State != Stopped {
+			status.State, status.Detail = Pending, "waiting for "+strings.Join(missing, ", ")
+		}
+		ready[status.Name] = status.State == Ready
+	}
+	return statuses
+}
+
+func (h *Handle) status(ctx context.Context) Status {
+	h.mu.Lock()
+	status, check := Status{Name: h.component.Name, State: h.state}, h.check
+	if h.state == Ready {
+		status.Detail = h.note
+	} else if h.wait != nil {
+		status.Detail = h.wait.String()
+	}
+	h.mu.Unlock()
+
+	if status.State == Ready && check != nil {
+		if err := check(ctx); err != nil {
+			status.State, status.Detail = Failing, err.Error()
+		}
+	}
+	return status
+}
