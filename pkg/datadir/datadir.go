@@ -1,0 +1,66 @@
+// Package datadir owns the data directory: its paths, its lock, its format
+// version, and the one way to write a file durably.
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// Dir is the path of a data directory.
+type Dir string
+
+func (d Dir) join(name string) string { return filepath.Join(string(d), name) }
+
+// PKI is the directory of keys and certificates.
+func (d Dir) PKI() string { return d.join("pki") }
+
+// Etcd is etcd's own data directory.
+func (d Dir) Etcd() string { return d.join("etcd") }
+
+// HasEtcdData tells whether etcd has ever run here. Its directory alone doesn't
+// show that: it may be an empty disk, mounted ahead of the first start.
+func (d Dir) HasEtcdData() (bool, error) { return Exists(filepath.Join(d.Etcd(), "member")) }
+
+// VolumePlugins is where FlexVolume drivers are looked for.
+func (d Dir) VolumePlugins() string { return d.join("volume-plugins") }
+
+// LastRun is the record of the current or the last run.
+func (d Dir) LastRun() string { return d.join("last-run.json") }
+
+// CrashLog receives the Go runtime's report if the process crashes.
+func (d Dir) CrashLog() string { return d.join("crash.log") }
+
+// StatusSocket is where a running process answers `appliance status`.
+func (d Dir) StatusSocket() string { return d.join("status.sock") }
+
+// Open makes the directory if need be, locks it, and checks its format. The
+// lock lasts until the result is closed or the process ends. A directory that
+// is refused is left untouched.
+func (d Dir) Open() (io.Closer, error) {
+	if err := MakeDir(string(d), 0o711); err != nil {
+		return nil, fmt.Errorf("making the data directory: %w", err)
+	}
+	// The lock is on the directory itself, so taking it writes nothing.
+	lock, err := os.Open(string(d))
+	if err != nil {
+		return nil, fmt.Errorf("opening the data directory: %w", err)
+	}
+	switch err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+	case errors.Is(err, unix.EWOULDBLOCK):
+		err = fmt.Errorf("data directory %s is locked by another process; stop that one (`appliance status` shows it), or choose another --data-dir", d)
+	case err != nil:
+		err = fmt.Errorf("locking data directory %s: %w; put it on a local file system", d, err)
+	default:
+		err = d.ensureFormat()
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}

@@ -1,0 +1,115 @@
+package datadir
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// WriteFile replaces path so that, whenever the power fails, it holds the old
+// content or the new one whole. It makes missing directories, and leaves a file
+// that is already right untouched.
+func WriteFile(path string, data []byte, mode fs.FileMode) error {
+	if holds(path, data, mode) {
+		return nil
+	}
+	if err := replace(path, data, mode); err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	return nil
+}
+
+func holds(path string, data []byte, mode fs.FileMode) bool {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode() != mode || info.Size() != int64(len(data)) {
+		return false
+	}
+	current, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(current, data)
+}
+
+func replace(path string, data []byte, mode fs.FileMode) error {
+	// Renaming would put a plain file in the place of a device or a pipe.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file; choose another path")
+	}
+	dir, prefix := filepath.Dir(path), "."+filepath.Base(path)+".tmp-"
+	if err := MakeDir(dir, 0o755); err != nil {
+		return err
+	}
+	removeLeftovers(dir, prefix)
+	temp, err := os.CreateTemp(dir, prefix)
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(data)
+	if err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(temp.Name()))
+	}
+	return SyncDir(dir)
+}
+
+// removeLeftovers clears what an interrupted write of the same file left.
+func removeLeftovers(dir, prefix string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), prefix) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// MakeDir durably makes path with the given mode, and missing parents with
+// 0755. An existing directory keeps its mode.
+func MakeDir(path string, mode fs.FileMode) error {
+	info, err := os.Stat(path)
+	switch {
+	case err == nil && info.IsDir():
+		return nil
+	case err == nil:
+		return fmt.Errorf("%s is not a directory; move it away or choose another path", path)
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	parent := filepath.Dir(path)
+	if err := MakeDir(parent, 0o755); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return SyncDir(parent)
+}
+
+// Remove durably removes a file or a tree, if it exists.
+func Remove(path string) error {
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// SyncDir makes the entries of a directory durable.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// Exists tells whether path exists. A failed look is an error, never a no.
+func Exists(path string) (bool, error) {
+	_, err := os.Lstat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}

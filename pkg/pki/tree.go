@@ -1,0 +1,102 @@
+// Package pki holds the cluster's certificate tree as data, and the one routine
+// that issues and checks it.
+package pki
+
+import (
+	"crypto/x509"
+	"net/netip"
+	"time"
+)
+
+// Name is the stem of a certificate's files: NAME.crt and NAME.key.
+type Name string
+
+// The certificate authorities. Each guards one door, so a certificate for one
+// opens no other.
+const (
+	ClusterCA    Name = "cluster-ca"
+	EtcdCA       Name = "etcd-ca"
+	FrontProxyCA Name = "front-proxy-ca"
+	KubeletCA    Name = "kubelet-ca"
+)
+
+// The certificates of a server.
+const (
+	APIServer         Name = "apiserver"
+	KubeletClient     Name = "apiserver-kubelet-client"
+	EtcdClient        Name = "apiserver-etcd-client"
+	FrontProxyClient  Name = "front-proxy-client"
+	EtcdServer        Name = "etcd-server"
+	EtcdPeer          Name = "etcd-peer"
+	Admin             Name = "admin"
+	ControllerManager Name = "controller-manager"
+	Scheduler         Name = "scheduler"
+	Elector           Name = "elector"
+	AddonManager      Name = "addon-manager"
+)
+
+// FrontProxyUser is the only name whose identity headers the apiserver and
+// extension servers believe.
+const FrontProxyUser = "front-proxy-client"
+
+const leafLifetime = 365 * 24 * time.Hour
+
+func authorities() []Name { return []Name{ClusterCA, EtcdCA, FrontProxyCA, KubeletCA} }
+
+// Leaf is one row of the tree.
+type Leaf struct {
+	Name   Name
+	Signer Name
+	// User and Groups are the subject's common name and organizations, which
+	// is how Kubernetes reads an identity.
+	User   string
+	Groups []string
+	Usages []x509.ExtKeyUsage
+	// Hosts are the DNS names and addresses that it may serve.
+	Hosts    []string
+	Lifetime time.Duration
+}
+
+// ServerFacts is what a server's certificates depend on.
+type ServerFacts struct {
+	NodeName      string
+	NodeAddresses []netip.Addr
+	// APIService is the address of the `kubernetes` Service.
+	APIService    netip.Addr
+	ClusterDomain string
+	ExtraHosts    []string
+}
+
+// ServerLeaves lists the certificates that a server needs.
+func ServerLeaves(facts ServerFacts) []Leaf {
+	loopback := []string{"localhost", "127.0.0.1", "::1"}
+	api := append([]string{
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + facts.ClusterDomain,
+		facts.APIService.String(), facts.NodeName,
+	}, loopback...)
+	for _, address := range facts.NodeAddresses {
+		api = append(api, address.String())
+	}
+	api = append(api, facts.ExtraHosts...)
+
+	server := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	client := []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	both := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+	leaves := []Leaf{
+		{Name: APIServer, Signer: ClusterCA, User: "kube-apiserver", Usages: server, Hosts: api},
+		{Name: KubeletClient, Signer: ClusterCA, User: "kube-apiserver-kubelet-client", Usages: client},
+		{Name: Admin, Signer: ClusterCA, User: "system:admin", Groups: []string{"system:masters"}, Usages: client},
+		{Name: ControllerManager, Signer: ClusterCA, User: "system:kube-controller-manager", Usages: client},
+		{Name: Scheduler, Signer: ClusterCA, User: "system:kube-scheduler", Usages: client},
+		{Name: Elector, Signer: ClusterCA, User: "system:appliance:elector", Usages: client},
+		{Name: AddonManager, Signer: ClusterCA, User: "system:kube-addon-manager", Usages: client},
+		{Name: FrontProxyClient, Signer: FrontProxyCA, User: FrontProxyUser, Usages: client},
+		{Name: EtcdServer, Signer: EtcdCA, User: "etcd-server", Usages: server, Hosts: loopback},
+		{Name: EtcdPeer, Signer: EtcdCA, User: "etcd-peer", Usages: both, Hosts: loopback},
+		{Name: EtcdClient, Signer: EtcdCA, User: "kube-apiserver-etcd-client", Usages: client},
+	}
+	for i := range leaves {
+		leaves[i].Lifetime = leafLifetime
+	}
+	return leaves
+}
