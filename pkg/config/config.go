@@ -1,0 +1,64 @@
+// Package config resolves the one typed configuration from files, environment
+// variables and flags, and reports all of its mistakes together.
+package config
+
+import (
+	"net/netip"
+	"time"
+)
+
+// DefaultFile is read when no other config file is named.
+const DefaultFile = "/etc/appliance/config.yaml"
+
+// LogFormat is the encoding of the log stream.
+type LogFormat string
+
+// The log formats.
+const (
+	LogText LogFormat = "text"
+	LogJSON LogFormat = "json"
+)
+
+// Config is the effective configuration. Its YAML keys are the flag names.
+type Config struct {
+	DataDir         string        `yaml:"data-dir"`
+	WriteKubeconfig string        `yaml:"write-kubeconfig"`
+	NodeName        string        `yaml:"node-name"`
+	NodeIP          []netip.Addr  `yaml:"node-ip"`
+	TLSSAN          []string      `yaml:"tls-san"`
+	HTTPSListenPort uint16        `yaml:"https-listen-port"`
+	DisableAgent    bool          `yaml:"disable-agent"`
+	StartupTimeout  time.Duration `yaml:"startup-timeout"`
+	LogFormat       LogFormat     `yaml:"log-format"`
+	Debug           bool          `yaml:"debug"`
+
+	Network Network `yaml:"-"`
+}
+
+// Default is the configuration when nothing is set.
+func Default() Config {
+	return Config{
+		DataDir:         "/var/lib/appliance",
+		WriteKubeconfig: "/etc/appliance/admin.kubeconfig",
+		HTTPSListenPort: 6443,
+		StartupTimeout:  5 * time.Minute,
+		LogFormat:       LogText,
+		Network: Network{
+			Pods:     netip.MustParsePrefix("10.42.0.0/16"),
+			Services: netip.MustParsePrefix("10.43.0.0/16"),
+			DNS:      netip.MustParseAddr("10.43.0.254"),
+			Domain:   "cluster.local",
+		},
+	}
+}
+
+// Network is the cluster's address plan.
+type Network struct {
+	Pods     netip.Prefix
+	Services netip.Prefix
+	DNS      netip.Addr
+	Domain   string
+}
+
+// APIService is the address of the `kubernetes` Service: the range's first.
+func (n Network) APIService() netip.Addr { return n.Services.Masked().Addr().Next() }

@@ -1,0 +1,63 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// configFiles lists the config file and its drop-ins in the order they apply.
+func configFiles(file string, required bool, found *mistakes) []string {
+	var files []string
+	if _, err := os.Lstat(file); required || !errors.Is(err, fs.ErrNotExist) {
+		files = append(files, file)
+	}
+	dir := file + ".d"
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		found.add(dir, explain(err))
+	}
+	for _, entry := range entries {
+		// This passes over editors' swap, lock and backup files.
+		extension := strings.ToLower(filepath.Ext(entry.Name()))
+		if !strings.HasPrefix(entry.Name(), ".") && (extension == ".yaml" || extension == ".yml") {
+			files = append(files, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return files
+}
+
+func applyFile(name string, c *Config, found *mistakes) {
+	text, err := readLimited(name)
+	if err != nil {
+		found.add(name, explain(err))
+		return
+	}
+	applyYAML(name, text, c, found)
+}
+
+func readLimited(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(text) > maxFileSize {
+		err = fmt.Errorf("larger than %d MiB; check that it is the right file", maxFileSize>>20)
+	}
+	return text, errors.Join(err, file.Close())
+}
+
+func explain(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errors.New("no such file; check the path")
+	case errors.Is(err, fs.ErrPermission):
+		return errors.New("permission denied; run as a user who may read it")
+	}
+	return err
+}

@@ -1,0 +1,63 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/spf13/pflag"
+)
+
+// Flags holds what the command line said. It stays text until Load, so that its
+// mistakes are reported together with those of the files.
+type Flags struct {
+	file        string
+	defaultFile string
+	collectors  []*collector
+}
+
+// AddFlags puts --config on set, with the named options or, given none, all.
+func AddFlags(set *pflag.FlagSet, names ...string) *Flags {
+	f := &Flags{defaultFile: DefaultFile}
+	set.StringVarP(&f.file, "config", "c", "", "config `file`; the drop-ins in FILE.d are read after it (default "+DefaultFile+")")
+	for _, o := range options() {
+		if len(names) > 0 && !slices.Contains(names, o.name) {
+			continue
+		}
+		c := &collector{option: o}
+		f.collectors = append(f.collectors, c)
+		flag := set.VarPF(c, o.name, "", o.usage)
+		if o.kind == kindToggle {
+			flag.NoOptDefVal = "true"
+		}
+	}
+	return f
+}
+
+func (f *Flags) settings() []setting {
+	var settings []setting
+	for _, c := range f.collectors {
+		if len(c.values) > 0 {
+			settings = append(settings, setting{option: c.option, values: c.values})
+		}
+	}
+	return settings
+}
+
+// collector is a pflag.Value that keeps what it is given.
+type collector struct {
+	option option
+	values []value
+}
+
+func (c *collector) Set(text string) error {
+	c.values = append(c.values, value{text, "--" + c.option.name})
+	return nil
+}
+
+func (c *collector) String() string { return c.option.fallback }
+
+func (c *collector) Type() string {
+	if c.option.kind == kindToggle {
+		return "bool"
+	}
+	return "value"
+}

@@ -1,0 +1,196 @@
+package config
+
+import (
+	"encoding/json"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// input is everything that Load reads. Files are relative to the config's
+// directory, which DIR stands for in results.
+type input struct {
+	files map[string]string
+	env   map[string]string
+	args  []string
+}
+
+func (in input) load(t *testing.T) (Config, []string) {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range in.files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags := AddFlags(set)
+	flags.defaultFile = filepath.Join(dir, "config.yaml")
+	if err := set.Parse(in.args); err != nil {
+		t.Fatal(err)
+	}
+	c, err := Load(flags, func(name string) string { return strings.ReplaceAll(in.env[name], "DIR", dir) })
+	c.DataDir = strings.ReplaceAll(c.DataDir, dir, "DIR")
+	if err == nil {
+		return c, nil
+	}
+	return c, strings.Split(strings.ReplaceAll(err.Error(), dir+"/", ""), "\n")
+}
+
+func file(text string) input { return input{files: map[string]string{"config.yaml": text}} }
+
+func TestLoad(t *testing.T) {
+	for name, test := range map[string]struct {
+		in   input
+		want func(*Config)
+	}{
+		"nothing":              {input{}, func(*Config) {}},
+		"only comments":        {file("# none\n---\n\n"), func(*Config) {}},
+		"a comment in Latin-1": {file("# caf\xe9\ndebug: true\n"), func(c *Config) { c.Debug = true }},
+		"keys without values": {
+			file("data-dir:\nnode-name: ''\ntls-san:\n#  - a.example\n"), func(*Config) {},
+		},
+		"every key": {
+			file("data-dir: /data/\nwrite-kubeconfig: /k\nnode-name: Box\nnode-ip: 192.0.2.1\ntls-san: [A.example., '::ffff:192.0.2.2']\n" +
+				"https-listen-port: '7443'\ndisable-agent: yes\nstartup-timeout: 90s\nlog-format: JSON\ndebug: True\n"),
+			func(c *Config) {
+				*c = Config{
+					DataDir: "/data", WriteKubeconfig: "/k", NodeName: "box", NodeIP: []netip.Addr{netip.MustParseAddr("192.0.2.1")},
+					TLSSAN: []string{"a.example", "192.0.2.2"}, HTTPSListenPort: 7443, DisableAgent: true,
+					StartupTimeout: 90 * time.Second, LogFormat: LogJSON, Debug: true, Network: c.Network,
+				}
+			},
+		},
+		"text that YAML would take for a number": {file("node-name: 007\n"), func(c *Config) { c.NodeName = "007" }},
+		"an alias": {
+			file("node-name: &n box\ntls-san: [*n]\n"),
+			func(c *Config) { c.NodeName, c.TLSSAN = "box", []string{"box"} },
+		},
+		"a path relative to its file": {file("data-dir: state\n"), func(c *Config) { c.DataDir = "DIR/state" }},
+		"flags beat variables beat files": {
+			input{
+				files: map[string]string{"config.yaml": "node-name: file\nhttps-listen-port: 1\nlog-format: json\ndebug: true\ntls-san: file"},
+				env:   map[string]string{"APPLIANCE_NODE_NAME": "env", "APPLIANCE_HTTPS_LISTEN_PORT": "2", "APPLIANCE_LOG_FORMAT": ""},
+				args:  []string{"--node-name=flag", "--debug=false", "--tls-san=a,b", "--tls-san", "c"},
+			},
+			func(c *Config) {
+				c.NodeName, c.HTTPSListenPort, c.LogFormat, c.TLSSAN = "flag", 2, LogJSON, []string{"a", "b", "c"}
+			},
+		},
+		"drop-ins apply in order of name": {
+			input{files: map[string]string{
+				"config.yaml":               "tls-san: gone\nnode-name: main",
+				"config.yaml.d/10.yaml":     "tls-san: a\nnode-name: ten",
+				"config.yaml.d/20.YML":      "tls-san+: [b, a]\nnode-name: twenty",
+				"config.yaml.d/30.yaml~":    "node-name: backup",
+				"config.yaml.d/.#30.yaml":   "node-name: lock",
+				"config.yaml.d/30.yaml.bak": "node-name: backup",
+			}},
+			func(c *Config) { c.NodeName, c.TLSSAN = "twenty", []string{"a", "b"} },
+		},
+		"another file, named by a variable": {
+			input{
+				files: map[string]string{"config.yaml": "debug: true", "other": "node-name: other"},
+				env:   map[string]string{"APPLIANCE_CONFIG": "DIR/other"},
+			},
+			func(c *Config) { c.NodeName = "other" },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			want := Default()
+			test.want(&want)
+			if got, mistakes := test.in.load(t); mistakes != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("got %q and\n%s\nwant\n%s", mistakes, got, want)
+			}
+		})
+	}
+}
+
+func TestMistakes(t *testing.T) {
+	for name, test := range map[string]struct {
+		in   input
+		want []string // the start of each line
+	}{
+		"all at once": {
+			input{
+				files: map[string]string{"config.yaml": "node_name: a\n\nhttps-listen-port: 70000\ntls-san:\n- ok\n- https://a:1\nzebra: 1\n"},
+				env:   map[string]string{"APPLIANCE_DEBUG": "maybe"},
+				args:  []string{"--startup-timeout=5"},
+			},
+			[]string{
+				`config.yaml:1: unknown key "node_name"; did you mean node-name?`,
+				`config.yaml:3: https-listen-port: "70000" is not a port`,
+				`config.yaml:6: tls-san: "https://a:1" is neither a host name nor an IP address`,
+				`config.yaml:7: unknown key "zebra"; the keys are`,
+				`APPLIANCE_DEBUG: "maybe" is neither true nor false`,
+				`--startup-timeout: "5" is not a positive duration`,
+			},
+		},
+		"a key twice":          {file("debug: true\ndebug: false\n"), []string{"config.yaml:2: debug is already set on line 1"}},
+		"no space":             {file("debug:true\n"), []string{"config.yaml:1: expected `key: value` lines"}},
+		"a tab":                {file("tls-san:\n\t- a\n"), []string{"config.yaml:2: not valid YAML"}},
+		"a list for one":       {file("node-name: [a]\n"), []string{"config.yaml:1: node-name: takes a single value"}},
+		"a nested list":        {file("tls-san: [[a]]\n"), []string{"config.yaml:1: tls-san: takes a list of plain values"}},
+		"appending to one":     {file("debug+: true\n"), []string{"config.yaml:1: debug is not a list"}},
+		"a mistyped address":   {file("tls-san: 192.168.1.300\n"), []string{`config.yaml:1: tls-san: "192.168.1.300" is neither`}},
+		"a loopback node":      {file("node-ip: 127.0.0.1\n"), []string{"config.yaml:1: node-ip: 127.0.0.1 can't be reached"}},
+		"a node among pods":    {file("node-ip: 10.42.0.1\n"), []string{"node-ip: 10.42.0.1 lies in the cluster's own range 10.42.0.0/16"}},
+		"a path in Latin-1":    {file("data-dir: /caf\xe9\n"), []string{"config.yaml:1: data-dir: \"/caf\ufffd\" holds"}},
+		"a home directory":     {file("data-dir: ~/k\n"), []string{"config.yaml:1: data-dir: ~ is only expanded by a shell"}},
+		"an empty path":        {input{args: []string{"--data-dir="}}, []string{"--data-dir: the path is empty"}},
+		"a named file missing": {input{args: []string{"--config=/none.yaml"}}, []string{"/none.yaml: no such file"}},
+		"too large":            {file(strings.Repeat("#\n", maxFileSize)), []string{"config.yaml: larger than 1 MiB"}},
+		"too deep":             {file("tls-san: " + strings.Repeat("[", 100_000)), []string{"config.yaml: not valid YAML: exceeded max depth"}},
+		"too many items":       {file("tls-san: [" + strings.Repeat("a,", 2000) + "]"), []string{"config.yaml:1: tls-san: more than 1000 items"}},
+		"too long":             {file("node-name: " + strings.Repeat("a", 20_000)), []string{"config.yaml:1: node-name: longer than 16 KiB"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if _, got := test.in.load(t); !slices.EqualFunc(got, test.want, strings.HasPrefix) {
+				t.Errorf("got %q\nwant %q", got, test.want)
+			}
+		})
+	}
+}
+
+func TestSoundKeysSurviveMistakes(t *testing.T) {
+	c, mistakes := file("oops: 1\ndata-dir: /data\n").load(t)
+	if len(mistakes) != 1 || c.DataDir != "/data" {
+		t.Errorf("got %q and data-dir %s", mistakes, c.DataDir)
+	}
+}
+
+func TestReportStaysShort(t *testing.T) {
+	if _, mistakes := file(strings.Repeat("oops: 1\n", 10_000)).load(t); len(mistakes) != maxMistakes+1 {
+		t.Errorf("got %d lines", len(mistakes))
+	}
+}
+
+func TestPrintedKeysAreTheOptions(t *testing.T) {
+	text, err := json.Marshal(Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var printed map[string]json.RawMessage
+	if err := json.Unmarshal(text, &printed); err != nil {
+		t.Fatal(err)
+	}
+	for _, o := range options() {
+		if printed[o.name] == nil {
+			t.Errorf("%s is not printed", o.name)
+		}
+	}
+	if len(printed) != len(options()) {
+		t.Errorf("%d keys for %d options: %s", len(printed), len(options()), text)
+	}
+}

@@ -1,0 +1,92 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+)
+
+// The limits of a configuration.
+const (
+	maxFileSize    = 1 << 20
+	maxValueLength = 16 << 10
+	maxListItems   = 1000
+	// maxMistakes keeps the report short when the file is no config at all.
+	maxMistakes = 50
+)
+
+var errTooManyItems = fmt.Errorf("more than %d items; shorten the list", maxListItems)
+
+// value is one piece of text, with the place to look if it is wrong.
+type value struct {
+	text   string
+	origin string
+}
+
+// setting is one mention of an option in a file, a variable or a flag.
+type setting struct {
+	option option
+	values []value
+	// extend appends to a list instead of replacing it.
+	extend bool
+	// base is what a relative path is relative to; empty for the working
+	// directory.
+	base string
+}
+
+// mistakes collects everything that is wrong with a configuration.
+type mistakes []error
+
+func (m *mistakes) add(origin string, err error) {
+	switch {
+	case len(*m) < maxMistakes:
+		*m = append(*m, fmt.Errorf("%s: %w", origin, err))
+	case len(*m) == maxMistakes:
+		*m = append(*m, errors.New("too many mistakes to list; mend these first"))
+	}
+}
+
+func (m *mistakes) full() bool { return len(*m) > maxMistakes }
+
+// apply stores the setting in c. An empty value stands for the default, except
+// that an empty path is refused: it is more likely an unset shell variable than
+// a wish to work on the default directory.
+func (s setting) apply(c *Config, found *mistakes) {
+	if !s.extend {
+		s.option.reset(c)
+	}
+	count := 0
+	for _, v := range s.values {
+		if len(v.text) > maxValueLength {
+			found.add(v.origin, fmt.Errorf("longer than %d KiB; shorten it", maxValueLength>>10))
+			continue
+		}
+		items := []string{v.text}
+		if s.option.kind == kindList {
+			items = strings.Split(v.text, ",")
+		}
+		if count += len(items); count > maxListItems {
+			found.add(v.origin, errTooManyItems)
+			return
+		}
+		for _, item := range items {
+			if err := s.add(c, strings.TrimSpace(item)); err != nil {
+				found.add(v.origin, err)
+			}
+		}
+	}
+}
+
+func (s setting) add(c *Config, text string) error {
+	isPath := s.option.kind == kindPath
+	switch {
+	case text == "" && isPath:
+		return errors.New("the path is empty; give one, or leave the option out")
+	case text == "":
+		return nil
+	case isPath && !filepath.IsAbs(text) && !strings.HasPrefix(text, "~"):
+		text = filepath.Join(s.base, text)
+	}
+	return s.option.add(c, text)
+}

@@ -1,0 +1,101 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// ParseNodeName gives the name in the lower case that Kubernetes requires.
+func ParseNodeName(text string) (string, error) {
+	name := strings.ToLower(text)
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", fmt.Errorf("%q is not a valid node name; use letters, digits, '-' and '.', with a letter or digit at each end", text)
+	}
+	// The kubelet puts the name in the kubernetes.io/hostname label.
+	if len(name) > validation.LabelValueMaxLength {
+		return "", fmt.Errorf("%q is too long for a node name; use at most %d characters", text, validation.LabelValueMaxLength)
+	}
+	return name, nil
+}
+
+func parseNodeIP(text string) (netip.Addr, error) {
+	address, err := netip.ParseAddr(text)
+	if err != nil || address.Zone() != "" {
+		return netip.Addr{}, fmt.Errorf("%q is not an IP address; write one like 192.168.1.10", text)
+	}
+	address = address.Unmap()
+	if !address.IsGlobalUnicast() {
+		return netip.Addr{}, fmt.Errorf("%s can't be reached from pods or other nodes; give an address that isn't loopback, link-local or multicast", text)
+	}
+	return address, nil
+}
+
+func parseHost(text string) (string, error) {
+	if address, err := netip.ParseAddr(text); err == nil && address.Zone() == "" {
+		return address.Unmap().String(), nil
+	}
+	host := strings.TrimSuffix(strings.ToLower(text), ".")
+	name := strings.TrimPrefix(host, "*.")
+	// A name whose last label is a number is a mistyped address.
+	last := name[strings.LastIndexByte(name, '.')+1:]
+	if len(validation.IsDNS1123Subdomain(name)) > 0 || strings.Trim(last, "0123456789") == "" {
+		return "", fmt.Errorf("%q is neither a host name nor an IP address; give one with no scheme or port, like k8s.example.com", text)
+	}
+	return host, nil
+}
+
+func parsePort(text string) (uint16, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return 0, fmt.Errorf("%q is not a port; give a number from 1 to 65535", text)
+	}
+	return uint16(port), nil
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false; write one of those", text)
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration <= 0 {
+		return 0, fmt.Errorf("%q is not a positive duration; give a number with a unit, like 90s or 5m", text)
+	}
+	return duration, nil
+}
+
+func parseLogFormat(text string) (LogFormat, error) {
+	format := LogFormat(strings.ToLower(text))
+	if format != LogText && format != LogJSON {
+		return "", fmt.Errorf("%q is not a log format; choose text or json", text)
+	}
+	return format, nil
+}
+
+func parsePath(text string) (string, error) {
+	// Upstream takes some paths in comma-separated flags.
+	if strings.ContainsFunc(text, func(r rune) bool { return r == ',' || r == unicode.ReplacementChar || unicode.IsControl(r) }) {
+		return "", fmt.Errorf("%q holds a comma, a control character or invalid UTF-8; choose a path without", text)
+	}
+	if strings.ContainsAny(text, "“”‘’") {
+		return "", fmt.Errorf("%q holds typographic quotes; use straight ones, or none", text)
+	}
+	if strings.HasPrefix(text, "~") {
+		return "", errors.New("~ is only expanded by a shell; write the whole path")
+	}
+	return filepath.Abs(text)
+}

@@ -1,0 +1,134 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// applyYAML reads a file as a tree of nodes. That keeps line numbers, leaves
+// each value as the text that was typed, and never expands an alias.
+func applyYAML(file string, text []byte, c *Config, found *mistakes) {
+	decoder := yaml.NewDecoder(strings.NewReader(tidy(text)))
+	for !found.full() {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return
+		} else if err != nil {
+			found.add(syntaxError(file, err))
+			return
+		}
+		for _, root := range document.Content {
+			yamlFile{file, found}.apply(root, c)
+		}
+	}
+}
+
+// tidy removes what editors leave that means nothing, but that YAML refuses:
+// tabs on a blank or comment line, and a comment in a legacy encoding. It keeps
+// the line numbers.
+func tidy(raw []byte) string {
+	// These decoders don't fail: they put U+FFFD for what they can't read, and
+	// no option accepts that in a value.
+	text, _, _ := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(raw))
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	for i, line := range lines {
+		if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' {
+			lines[i] = trimmed
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+var syntaxErrorParts = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+
+func syntaxError(file string, err error) (origin string, cause error) {
+	parts := syntaxErrorParts.FindStringSubmatch(err.Error())
+	if parts[1] != "" {
+		file += ":" + parts[1]
+	}
+	return file, fmt.Errorf("not valid YAML: %s; write `key: value` lines in UTF-8, indented with spaces", parts[2])
+}
+
+type yamlFile struct {
+	name  string
+	found *mistakes
+}
+
+func (f yamlFile) at(node *yaml.Node) string { return fmt.Sprintf("%s:%d", f.name, node.Line) }
+
+func (f yamlFile) apply(root *yaml.Node, c *Config) {
+	if isNull(root) {
+		return
+	}
+	if root.Kind != yaml.MappingNode {
+		f.found.add(f.at(root), errors.New("expected `key: value` lines, with a space after each colon"))
+		return
+	}
+	seen := map[string]int{}
+	for i := 0; i+1 < len(root.Content) && !f.found.full(); i += 2 {
+		key, node := root.Content[i], root.Content[i+1]
+		name := strings.TrimSpace(resolve(key).Value)
+		s, err := f.setting(name)
+		if line, twice := seen[name]; err == nil && twice {
+			err = fmt.Errorf("%s is already set on line %d; keep one", name, line)
+		}
+		if err != nil {
+			f.found.add(f.at(key), err)
+			continue
+		}
+		seen[name] = key.Line
+		s.values = f.values(s.option, node)
+		s.apply(c, f.found)
+	}
+}
+
+func (f yamlFile) setting(key string) (setting, error) {
+	name, extend := strings.CutSuffix(key, "+")
+	o, known := findOption(name)
+	if !known {
+		return setting{}, unknownKey(name)
+	}
+	if extend && o.kind != kindList {
+		return setting{}, fmt.Errorf("%s is not a list, so nothing can be appended to it; drop the +", name)
+	}
+	return setting{option: o, extend: extend, base: filepath.Dir(f.name)}, nil
+}
+
+func (f yamlFile) values(o option, node *yaml.Node) []value {
+	items, shape := []*yaml.Node{node}, "takes a single value, on the key's own line"
+	if o.kind == kindList {
+		shape = "takes a list of plain values, each on a line that starts with `- `"
+		if sequence := resolve(node); sequence.Kind == yaml.SequenceNode {
+			items = sequence.Content
+		}
+	}
+	var values []value
+	for _, item := range items {
+		origin := f.at(item) + ": " + o.name
+		switch target := resolve(item); {
+		case isNull(target):
+		case target.Kind == yaml.ScalarNode:
+			values = append(values, value{target.Value, origin})
+		default:
+			f.found.add(origin, errors.New(shape))
+		}
+	}
+	return values
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
