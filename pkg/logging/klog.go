@@ -1,0 +1,120 @@
+package logging
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"github.com/sirupsen/logrus"
+	"k8s.io/klog/v2"
+)
+
+// Capture feeds klog, slog and the standard library's log into log, and hands
+// klog's exits to abort. It changes the whole process: call it once, first.
+func Capture(log *logrus.Logger, abort AbortFunc) {
+	s := &sink{log: log}
+	slog.SetDefault(slog.New(handler{sink: s}))
+	// Without the buffer, klog would pass warnings and fatal errors as info.
+	klog.SetLoggerWithOptions(logr.FromSlogHandler(handler{sink: s}),
+		klog.ContextualLogger(true), klog.WriteKlogBuffer(s.writeKlogLine))
+	klog.OsExit = func(code int) { abort(s.exitCause(code)) }
+}
+
+type sink struct {
+	log *logrus.Logger
+
+	mu sync.Mutex
+	// klog's exit carries no cause. It is the first fatal message or, for code
+	// that logs an error and then exits, the last error.
+	cause   string
+	isFatal bool
+}
+
+func (s *sink) write(level logrus.Level, message string, fields logrus.Fields) {
+	component := callingComponent()
+	if level <= logrus.ErrorLevel {
+		cause := component + ": " + message
+		if err, ok := fields["err"]; ok {
+			cause += fmt.Sprint(": ", err)
+		}
+		s.remember(cause, level == logrus.FatalLevel)
+	}
+	s.log.WithFields(fields).WithField(componentKey, component).Log(level, message)
+}
+
+func (s *sink) remember(cause string, isFatal bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.isFatal {
+		s.cause, s.isFatal = cause, isFatal
+	}
+}
+
+func (s *sink) exitCause(code int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cause == "" {
+		return fmt.Errorf("%s: exited with status %d", callingComponent(), code)
+	}
+	return errors.New(s.cause)
+}
+
+// writeKlogLine takes "W0102 15:04:05.000000 1 file.go:7] message".
+func (s *sink) writeKlogLine(line []byte) {
+	header, message, _ := strings.Cut(string(line), "] ")
+	level := logrus.DebugLevel
+	switch {
+	case strings.HasPrefix(header, "W"):
+		level = logrus.WarnLevel
+	case strings.HasPrefix(header, "E"):
+		level = logrus.ErrorLevel
+	case strings.HasPrefix(header, "F"):
+		level = logrus.FatalLevel
+	}
+	if s.log.IsLevelEnabled(level) {
+		s.write(level, strings.TrimSpace(message), nil)
+	}
+}
+
+// handler is the sink as a slog.Handler. Groups are flattened.
+type handler struct {
+	sink  *sink
+	attrs []slog.Attr
+}
+
+func levelOf(level slog.Level) logrus.Level {
+	switch {
+	case level >= slog.LevelError:
+		return logrus.ErrorLevel
+	case level >= slog.LevelWarn:
+		return logrus.WarnLevel
+	case level >= slog.LevelInfo:
+		return logrus.DebugLevel
+	}
+	// klog's V(1) and up, which may hold request bodies and so Secrets.
+	return logrus.TraceLevel
+}
+
+func (h handler) Enabled(_ context.Context, level slog.Level) bool {
+	return h.sink.log.IsLevelEnabled(levelOf(level))
+}
+
+func (h handler) Handle(_ context.Context, record slog.Record) error {
+	fields := make(logrus.Fields, len(h.attrs)+record.NumAttrs())
+	for _, attr := range slices.AppendSeq(slices.Clip(h.attrs), record.Attrs) {
+		fields[attr.Key] = attr.Value.String()
+	}
+	h.sink.write(levelOf(record.Level), record.Message, fields)
+	return nil
+}
+
+func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return handler{h.sink, slices.Concat(h.attrs, attrs)}
+}
+
+func (h handler) WithGroup(string) slog.Handler { return h }

@@ -1,0 +1,114 @@
+package logging
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	stdlog "log"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+	"k8s.io/klog/v2"
+)
+
+type line struct{ Level, Msg, Component, Pod string }
+
+func lines(t *testing.T, out *bytes.Buffer) (all []line) {
+	t.Helper()
+	for decoder := json.NewDecoder(out); decoder.More(); {
+		var l line
+		if err := decoder.Decode(&l); err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, l)
+	}
+	return all
+}
+
+// abortOf returns the cause with which exit aborts.
+func abortOf(exit func(AbortFunc)) string {
+	cause := make(chan string, 1)
+	go func() {
+		defer close(cause)
+		exit(func(err error) { cause <- err.Error(); runtime.Goexit() })
+	}()
+	return <-cause
+}
+
+func TestUpstreamLoggersKeepTheirLevels(t *testing.T) {
+	all := []line{
+		{"debug", "plain", "kubernetes", ""},
+		{"warning", "careful [a] b", "kubernetes", ""},
+		{"error", "broken", "kubernetes", "ns/name"},
+		{"debug", "standard", "kubernetes", ""},
+		{"debug", "elected", "etcd", ""},
+		{"warning", "slow", "etcd", "p"},
+	}
+	for _, debug := range []bool{true, false} {
+		var out bytes.Buffer
+		log := New(&out, Options{JSON: true, Debug: debug})
+		Capture(log, nil)
+		klog.Info("plain")
+		klog.Warningf("careful [%s] b", "a")
+		klog.Background().WithValues("pod", klog.KRef("ns", "name")).Error(errors.New("x"), "broken", "component", "forged")
+		klog.Background().V(1).Info("request body")
+		stdlog.Print("standard")
+		etcd := Zap(log.WithField(componentKey, "etcd"), nil)
+		etcd.Debug("chatter")
+		etcd.Info("elected")
+		etcd.With(zap.String("pod", "p")).Warn("slow")
+
+		want := slices.DeleteFunc(slices.Clone(all), func(l line) bool { return !debug && l.Level == "debug" })
+		if got := lines(t, &out); !slices.Equal(got, want) {
+			t.Errorf("debug %t:\ngot  %v\nwant %v", debug, got, want)
+		}
+	}
+}
+
+func TestExitsBecomeAbortsWithTheirCause(t *testing.T) {
+	log := New(new(bytes.Buffer), Options{})
+	for want, exit := range map[string]func(AbortFunc){
+		"kubernetes: hook failed": func(abort AbortFunc) {
+			Capture(log, abort)
+			klog.Error("earlier")
+			klog.Fatalf("hook %s", "failed")
+		},
+		"kubernetes: can't go on: no disk": func(abort AbortFunc) {
+			Capture(log, abort)
+			klog.ErrorS(errors.New("no disk"), "can't go on")
+			klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+		},
+		"etcd: failed to save: disk full": func(abort AbortFunc) {
+			Zap(log.WithField(componentKey, "etcd"), abort).Fatal("failed to save", zap.Error(errors.New("disk full")))
+		},
+		"etcd: corrupt": func(abort AbortFunc) { Zap(log.WithField(componentKey, "etcd"), abort).Panic("corrupt") },
+	} {
+		if got := abortOf(exit); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestTextCannotForgeALine(t *testing.T) {
+	var out bytes.Buffer
+	New(&out, Options{}).WithField("pod", "a\nb").Info("one\nlevel=error \x1b[2J")
+	if text := out.String(); strings.Count(text, "\n") != 1 || strings.Contains(text, "\x1b") {
+		t.Errorf("got %q", text)
+	}
+}
+
+func TestOwner(t *testing.T) {
+	for function, want := range map[string]string{
+		"k8s.io/kubernetes/pkg/controller/deployment.(*DeploymentController).worker": "controller-manager",
+		"k8s.io/kubernetes/pkg/controlplane/controller/kubernetesservice.Run":        "apiserver",
+		"k8s.io/kubernetes/pkg/scheduler.(*Scheduler).Run":                           "scheduler",
+		"k8s.io/client-go/tools/cache.(*Reflector).Run":                              "",
+	} {
+		if got := owner(function); got != want {
+			t.Errorf("%s: got %q, want %q", function, got, want)
+		}
+	}
+}

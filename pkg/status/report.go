@@ -1,0 +1,70 @@
+package status
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"appliance/pkg/datadir"
+	"appliance/pkg/lifecycle"
+)
+
+// Report is the answer to `appliance status`.
+type Report struct {
+	Running bool `json:"running"`
+	// Ready is true when it runs and every component is ready.
+	Ready bool `json:"ready"`
+	// Cause says why it doesn't run.
+	Cause string `json:"cause,omitempty"`
+	// Run is the current run or the last, if there has been one.
+	Run        *Run               `json:"run,omitempty"`
+	Components []lifecycle.Status `json:"components,omitempty"`
+}
+
+// Last reports on a directory that no process uses.
+func Last(dir datadir.Dir) (Report, error) {
+	// A start that refuses the directory can't leave its cause there.
+	if err := dir.CheckFormat(); err != nil {
+		return Report{Cause: err.Error()}, nil
+	}
+	run, err := LastRun(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Report{Cause: fmt.Sprintf("never started with data directory %s; run `appliance server`, or name another --data-dir", dir)}, nil
+	} else if err != nil {
+		return Report{}, err
+	}
+	return Report{Cause: run.whyEnded(dir), Run: &run}, nil
+}
+
+// String renders the report for people.
+func (r Report) String() string {
+	if r.Run == nil {
+		return fmt.Sprintf("not running: %s\n", r.Cause)
+	}
+	var text strings.Builder
+	started := r.Run.Started.Local().Format(time.RFC3339)
+	if !r.Running {
+		fmt.Fprintf(&text, "%s is not running: %s\nlast started %s", r.Run.Role, r.Cause, started)
+		if !r.Run.Ended.IsZero() {
+			fmt.Fprintf(&text, ", ended %s", r.Run.Ended.Local().Format(time.RFC3339))
+		}
+		return text.String() + "\n"
+	}
+	state := "not ready"
+	if r.Ready {
+		state = "ready"
+	}
+	fmt.Fprintf(&text, "%s is %s (version %s, pid %d, started %s)\n\n", r.Run.Role, state, r.Run.Version, r.Run.PID, started)
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	rows := "COMPONENT\tSTATE\tDETAIL\n"
+	for _, c := range r.Components {
+		rows += fmt.Sprintf("%s\t%s\t%s\n", c.Name, c.State, strings.Join(strings.Fields(c.Detail), " "))
+	}
+	// Writes to a strings.Builder can't fail.
+	_, _ = table.Write([]byte(rows))
+	_ = table.Flush()
+	return text.String()
+}

@@ -1,0 +1,113 @@
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"appliance/pkg/datadir"
+	"appliance/pkg/lifecycle"
+)
+
+const answerTimeout = 10 * time.Second
+
+// Serve answers Query on the data directory's socket, for root only, until the
+// result is closed.
+func (r *Recorder) Serve(components func(context.Context) []lifecycle.Status) (io.Closer, error) {
+	listener, err := listen(r.dir.StatusSocket())
+	if err != nil {
+		return nil, fmt.Errorf("listening on %s: %w", r.dir.StatusSocket(), err)
+	}
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /status", func(w http.ResponseWriter, request *http.Request) {
+		run := r.current()
+		report := Report{Running: true, Run: &run, Components: components(request.Context())}
+		report.Ready = !slices.ContainsFunc(report.Components, func(s lifecycle.Status) bool { return s.State != lifecycle.Ready })
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(report) // the client has gone
+	})
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: answerTimeout}
+	go func() { _ = server.Serve(listener) }() // ends with Close
+	return server, nil
+}
+
+func listen(path string) (net.Listener, error) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var listener *net.UnixListener
+	err := withShortPath(path, func(short string) (err error) {
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: short})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The short path has lapsed, and may name something else by then.
+	listener.SetUnlinkOnClose(false)
+	if err := os.Chmod(path, 0o600); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+// withShortPath gets around the 108 bytes that a socket's address may have.
+func withShortPath(path string, use func(short string) error) error {
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))), dir.Close())
+}
+
+// Query asks the process that uses dir or, if there is none, reads its record.
+func Query(ctx context.Context, dir datadir.Dir) (Report, error) {
+	report, err := ask(ctx, dir.StatusSocket())
+	switch {
+	case err == nil:
+		return report, nil
+	case errors.Is(err, fs.ErrPermission):
+		return Report{}, fmt.Errorf("only root may ask for the status in %s; use sudo", dir)
+	case errors.Is(err, context.DeadlineExceeded):
+		return Report{}, fmt.Errorf("the process that uses %s gave no answer in %s; it may be frozen, so restart it", dir, answerTimeout)
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED),
+		errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE), errors.Is(err, io.EOF):
+		return Last(dir)
+	}
+	return Report{}, err
+}
+
+func ask(ctx context.Context, path string) (report Report, err error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (conn net.Conn, err error) {
+			err = withShortPath(path, func(short string) (err error) {
+				conn, err = new(net.Dialer).DialContext(ctx, "unix", short)
+				return err
+			})
+			return conn, err
+		},
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://appliance/status", nil)
+	if err != nil {
+		return report, err
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return report, err
+	}
+	err = errors.Join(json.NewDecoder(response.Body).Decode(&report), response.Body.Close())
+	return report, err
+}
