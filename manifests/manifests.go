@@ -1,0 +1,11 @@
+// Package manifests embeds the built-in addons, as YAML templates over
+// addon.Values. Those in bootstrap/ are applied with admin rights before the
+// control plane counts as online; the others afterwards, by the addon manager.
+package manifests
+
+import "embed"
+
+// Files holds the templates.
+//
+//go:embed *.yaml bootstrap/*.yaml
+var Files embed.FS

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"appliance/pkg/config"
+	"appliance/pkg/datadir"
+)
+
+func configCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "config",
+		Short: "Check or print the configuration",
+		// Without these, cobra takes a mistyped subcommand for a call for help.
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(configCheckCommand(), configPrintCommand())
+	return command
+}
+
+func configCheckCommand() *cobra.Command {
+	command := &cobra.Command{Use: "check", Short: "List every mistake in the configuration", Args: cobra.NoArgs}
+	flags := config.AddFlags(command.Flags())
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if _, err := config.Load(flags, os.Getenv); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintln(command.OutOrStdout(), "the configuration is valid")
+		return err
+	}
+	return command
+}
+
+func configPrintCommand() *cobra.Command {
+	command := &cobra.Command{Use: "print", Short: "Print the effective configuration", Args: cobra.NoArgs}
+	flags := config.AddFlags(command.Flags())
+	format := addOutput(command, "yaml")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		c, err := config.Load(flags, os.Getenv)
+		if err != nil {
+			return err
+		}
+		return format.print(command.OutOrStdout(), c)
+	}
+	return command
+}
+
+// dataDir is for the commands that inspect a node. They are needed most when
+// its config is broken, so they mention the mistakes and go on.
+func dataDir(flags *config.Flags) datadir.Dir {
+	c, err := config.Load(flags, os.Getenv)
+	if err != nil {
+		complain(err)
+	}
+	return datadir.Dir(c.DataDir)
+}

@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // as in upstream's main
+	"k8s.io/client-go/tools/clientcmd"
+	upstream "k8s.io/component-base/cli"
+	kubectl "k8s.io/kubectl/pkg/cmd"
+	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
+
+	"appliance/pkg/config"
+	"appliance/pkg/datadir"
+	"appliance/pkg/status"
+)
+
+// kubectlCommand only holds kubectl's place in the help: Run hands its command
+// lines to upstream before cobra sees them.
+func kubectlCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "kubectl",
+		Short: "Run kubectl against this server",
+		Long: `Run upstream's kubectl with the admin kubeconfig, unless KUBECONFIG or
+--kubeconfig names another. A link named kubectl does the same.`,
+		DisableFlagParsing: true,
+		RunE:               func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+}
+
+// asKubectl gives kubectl's arguments if the command line is meant for it.
+func asKubectl(args []string) ([]string, bool) {
+	switch {
+	case filepath.Base(args[0]) == "kubectl":
+		return args[1:], true
+	case len(args) > 1 && args[1] == "kubectl":
+		return args[2:], true
+	case len(args) > 3 && strings.HasPrefix(args[1], cobra.ShellCompRequestCmd) && args[2] == "kubectl":
+		return slices.Concat(args[1:2], args[3:]), true
+	}
+	return nil, false
+}
+
+func runKubectl(args []string) int {
+	// kubectl reads os.Args itself, to find plugins and aliases.
+	os.Args = append([]string{"kubectl"}, args...)
+	if problem := useAdminKubeconfig(args); problem != nil {
+		// Many commands need no cluster, so it is only told if one fails.
+		kubectlutil.BehaviorOnFatal(func(message string, code int) {
+			if message != "" {
+				fmt.Fprintln(os.Stderr, strings.TrimSuffix(message, "\n"))
+				complain(problem)
+			}
+			os.Exit(code)
+		})
+	}
+	kubectlutil.CheckErr(upstream.RunNoErrOutput(kubectl.NewDefaultKubectlCommand()))
+	return 0
+}
+
+// useAdminKubeconfig points kubectl at this server unless the user points it
+// elsewhere. It fails if that leaves kubectl with no cluster at all.
+func useAdminKubeconfig(args []string) error {
+	named := slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--kubeconfig") })
+	if named || os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
+		return nil
+	}
+	// Mistakes in the config are for `status` and `config check` to tell.
+	c, _ := config.Load(config.AddFlags(new(pflag.FlagSet)), os.Getenv)
+	run, _ := status.LastRun(datadir.Dir(c.DataDir))
+	path := cmp.Or(run.Kubeconfig, c.WriteKubeconfig)
+	_, err := os.ReadFile(path)
+	if err == nil {
+		return os.Setenv(clientcmd.RecommendedConfigPathEnvVar, path)
+	}
+	if hasOwn, _ := datadir.Exists(clientcmd.RecommendedHomeFile); hasOwn {
+		return nil
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("only root may read %s; use sudo, or set KUBECONFIG", path)
+	}
+	return fmt.Errorf("%w; run this on a server that has started, or set KUBECONFIG", err)
+}

@@ -1,0 +1,66 @@
+// Package apiserver runs upstream's kube-apiserver.
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	_ "time/tzdata" // CronJobs name time zones, and the host may have none.
+
+	"k8s.io/client-go/rest"
+	"k8s.io/component-base/compatibility"
+	"k8s.io/component-base/featuregate"
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // as in upstream's main
+	_ "k8s.io/component-base/metrics/prometheus/version"  // as in upstream's main
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+
+	"appliance/pkg/controlplane/flags"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/pki"
+)
+
+// Run is the component. It is ready when /readyz says so. It can run once in a
+// process, and settles the feature gates for the components after it.
+func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
+	completed, err := complete(ctx, opts)
+	if err != nil {
+		return err
+	}
+	ready, err := readyz(opts.PKI.Client(pki.Admin, opts.LocalURL))
+	if err != nil {
+		return err
+	}
+	h.Check(ready)
+	return h.Serve(ctx, "/readyz", ready, func() error { return app.Run(ctx, completed) })
+}
+
+// complete does what upstream's command does before it runs, but for taking
+// over the signals and the log.
+func complete(ctx context.Context, opts Options) (completed options.CompletedOptions, err error) {
+	s := options.NewServerRunOptions()
+	if err := flags.Parse(s.Flags(), opts.args()); err != nil {
+		return completed, err
+	}
+	address, ok := opts.Listener.Addr().(*net.TCPAddr)
+	if !ok {
+		return completed, fmt.Errorf("%s is not a TCP address", opts.Listener.Addr())
+	}
+	s.SecureServing.Listener, s.SecureServing.BindPort = opts.Listener, address.Port
+
+	globals := s.GenericServerRunOptions.ComponentGlobalsRegistry
+	if err := globals.Set(); err != nil {
+		return completed, err
+	}
+	// The controllers would log a warning for each deprecated API they watch.
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
+	if completed, err = s.Complete(ctx); err != nil {
+		return completed, err
+	}
+	if gates, ok := globals.FeatureGateFor(compatibility.DefaultKubeComponent).(featuregate.MutableFeatureGate); ok {
+		gates.AddMetrics()
+	}
+	globals.AddMetrics()
+	return completed, errors.Join(completed.Validate()...)
+}

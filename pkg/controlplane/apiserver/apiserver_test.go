@@ -1,0 +1,48 @@
+package apiserver
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+
+	"appliance/pkg/controlplane/flags"
+)
+
+func TestUpstreamReadsOurArgsAsMeant(t *testing.T) {
+	s := options.NewServerRunOptions()
+	opts := Options{
+		Advertise: netip.MustParseAddr("192.0.2.1"), Services: netip.MustParsePrefix("10.9.0.0/24"),
+		ClusterDomain: "edge.test", EtcdURL: "https://127.0.0.1:1", PKI: "/my pki",
+	}
+	if err := flags.Parse(s.Flags(), opts.args()); err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range [][2]string{
+		{s.GenericServerRunOptions.AdvertiseAddress.String(), "192.0.2.1"},
+		{s.ServiceClusterIPRanges, "10.9.0.0/24"},
+		{strings.Join(s.Authorization.Modes, " "), "Node RBAC"},
+		{strings.Join(s.Authentication.ServiceAccounts.Issuers, " "), "https://kubernetes.default.svc.edge.test"},
+		{s.Authentication.ClientCert.ClientCA, "/my pki/cluster-ca.crt"},
+		{s.Authentication.RequestHeader.ClientCAFile, "/my pki/front-proxy-ca.crt"},
+		{s.Etcd.StorageConfig.Transport.TrustedCAFile, "/my pki/etcd-ca.crt"},
+		{s.KubeletConfig.TLSClientConfig.CAFile, "/my pki/kubelet-ca.crt"},
+		{s.KubeletConfig.PreferredAddressTypes[0], "InternalIP"},
+	} {
+		if row[0] != row[1] {
+			t.Errorf("got %q, want %q", row[0], row[1])
+		}
+	}
+	if s.AllowPrivileged {
+		t.Error("privileged pods are allowed")
+	}
+}
+
+func TestFailingChecks(t *testing.T) {
+	body := "[+]ping ok\n[-]etcd failed: reason withheld\n[-]poststarthook/rbac/bootstrap-roles failed: reason withheld\nreadyz check failed\n"
+	if got := failingChecks(body); !slices.Equal(got, []string{"etcd", "poststarthook/rbac/bootstrap-roles"}) {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,0 +1,54 @@
+package controllers
+
+import (
+	"net/netip"
+
+	"appliance/pkg/pki"
+)
+
+// Options configures the controller-manager.
+type Options struct {
+	// LocalURL is the apiserver's.
+	LocalURL        string
+	Pods            netip.Prefix
+	Services        netip.Prefix
+	VolumePluginDir string
+	PKI             pki.Store
+}
+
+func (o Options) args() []string {
+	args := []string{
+		"--kubeconfig=" + o.PKI.Kubeconfig(pki.ControllerManager),
+		// Upstream's election exits the process when the lease is lost.
+		"--leader-elect=false",
+		"--secure-port=0",
+		"--controller-shutdown-timeout=2s",
+		// Each controller gets an identity with only its own rights.
+		"--use-service-account-credentials=true",
+		// Setting those up takes seconds at upstream's 20 requests a second.
+		"--kube-api-qps=100",
+		"--kube-api-burst=200",
+
+		"--root-ca-file=" + o.PKI.Cert(pki.ClusterCA),
+		"--service-account-private-key-file=" + o.PKI.ServiceAccountKey(),
+
+		"--allocate-node-cidrs=true",
+		"--cluster-cidr=" + o.Pods.String(),
+		"--service-cluster-ip-range=" + o.Services.String(),
+		// It is made if missing, and the default lies in /usr, often read-only.
+		"--flex-volume-plugin-dir=" + o.VolumePluginDir,
+	}
+	for _, signer := range []struct {
+		name string
+		ca   pki.Name
+	}{
+		{"kube-apiserver-client", pki.ClusterCA},
+		{"kubelet-client", pki.ClusterCA},
+		{"kubelet-serving", pki.KubeletCA},
+	} {
+		args = append(args,
+			"--cluster-signing-"+signer.name+"-cert-file="+o.PKI.Cert(signer.ca),
+			"--cluster-signing-"+signer.name+"-key-file="+o.PKI.Key(signer.ca))
+	}
+	return args
+}

@@ -1,0 +1,72 @@
+// Package controllers runs upstream's kube-controller-manager.
+package controllers
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/component-base/configz"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
+
+	"appliance/pkg/controlplane/flags"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/pki"
+)
+
+// Run is the component. It may run again after it has returned.
+func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
+	if err := opts.PKI.WriteKubeconfig(pki.ControllerManager, opts.LocalURL); err != nil {
+		return err
+	}
+	s, err := options.NewKubeControllerManagerOptions()
+	if err != nil {
+		return err
+	}
+	known, disabled, aliases := app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases()
+	if err := flags.Parse(s.Flags(known, disabled, aliases), opts.args()); err != nil {
+		return err
+	}
+	config, err := s.Config(ctx, known, disabled, aliases)
+	if err != nil {
+		return err
+	}
+	// Upstream gives the apiserver ten seconds, and can't be run again in this
+	// process if it fails at that point.
+	if err := h.Wait(ctx, "the apiserver", healthz(config.Client)); err != nil {
+		return err
+	}
+
+	started := make(chan struct{})
+	watching := sync.OnceFunc(func() { close(started) })
+	config.Kubeconfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return watchObserver{next, watching} })
+	defer configz.Delete(app.ConfigzName)
+	return h.Serve(ctx, "the controllers", lifecycle.Closed(started, errors.New("they are not watching yet")),
+		func() error { return app.Run(ctx, config.Complete()) })
+}
+
+func healthz(client kubernetes.Interface) lifecycle.Probe {
+	return func(ctx context.Context) error {
+		return client.Discovery().RESTClient().Get().AbsPath("/healthz").Do(ctx).Error()
+	}
+}
+
+// watchObserver sees readiness, which upstream tells only on a port that we
+// keep closed: it starts the shared informers once every controller is built.
+type watchObserver struct {
+	next     http.RoundTripper
+	watching func()
+}
+
+func (o watchObserver) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := o.next.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusOK &&
+		strings.HasSuffix(request.UserAgent(), "/shared-informers") && request.URL.Query().Get("watch") == "true" {
+		o.watching()
+	}
+	return response, err
+}

@@ -1,0 +1,124 @@
+// Package leader elects the one server that runs the controllers, and starts
+// and stops them as its terms begin and end. A lost lease is never a failure.
+package leader
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"appliance/pkg/lifecycle"
+)
+
+const (
+	leaseName = "appliance-leader"
+
+	// Upstream's defaults for its own elections.
+	leaseDuration = 15 * time.Second
+	renewDeadline = 10 * time.Second
+	retryPeriod   = 2 * time.Second
+)
+
+// Options configures the election.
+type Options struct {
+	// Identity must outlast the process, so that a server that was killed takes
+	// up its own lease at once instead of waiting for it to run out.
+	Identity string
+	Client   *rest.Config
+}
+
+// Election joins the component that stands for election to those that need it.
+type Election struct {
+	// changed is closed and replaced whenever term is.
+	mu      sync.Mutex
+	term    context.Context
+	changed chan struct{}
+}
+
+// NewElection returns an election that this server hasn't won yet.
+func NewElection() *Election { return &Election{changed: make(chan struct{})} }
+
+// Run is the component. It is ready whenever it knows who leads.
+func (e *Election) Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
+	config := rest.CopyConfig(opts.Client)
+	// One request that hangs must leave time for another.
+	config.Timeout = renewDeadline / 2
+	client, err := coordinationv1.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: leaseName},
+		LockConfig: resourcelock.ResourceLockConfig{Identity: opts.Identity},
+		Client:     client,
+	}
+	for {
+		if err := e.stand(ctx, h, lock); err != nil || ctx.Err() != nil {
+			return err
+		}
+		h.Log.Warn("lost the lease; standing for election again")
+	}
+}
+
+// stand returns when a term has been won and lost, or ctx has ended.
+func (e *Election) stand(ctx context.Context, h *lifecycle.Handle, lock resourcelock.Interface) error {
+	leaders := make(chan string)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	announce := func(identity string) {
+		select {
+		case leaders <- identity:
+		case <-ctx.Done():
+		}
+	}
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { e.begin(term); announce(lock.Identity()) },
+			OnStoppedLeading: cancel,
+			OnNewLeader: func(identity string) {
+				if identity != "" && identity != lock.Identity() {
+					announce(identity)
+				}
+			},
+		},
+	})
+	if err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	running.Go(func() { elector.Run(ctx) })
+	defer running.Wait()
+
+	var leader string
+	known := func(context.Context) error {
+		select {
+		case leader = <-leaders:
+			return nil
+		default:
+			return errors.New("it can't be read or taken; the log says why")
+		}
+	}
+	if h.Wait(ctx, "the leader lease", known) != nil {
+		return nil //nolint:nilerr // only the end of ctx ends a wait
+	}
+	for {
+		if leader == lock.Identity() {
+			h.ReadyWith("this server leads")
+		} else {
+			h.ReadyWith(leader + " leads")
+		}
+		select {
+		case leader = <-leaders:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}

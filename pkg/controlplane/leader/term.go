@@ -1,0 +1,59 @@
+package leader
+
+import (
+	"context"
+	"errors"
+
+	"appliance/pkg/lifecycle"
+)
+
+func (e *Election) begin(term context.Context) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.term = term
+	close(e.changed)
+	e.changed = make(chan struct{})
+}
+
+// current gives the running term, or nil and a channel that tells of the next.
+func (e *Election) current() (context.Context, <-chan struct{}) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.term != nil && e.term.Err() == nil {
+		return e.term, nil
+	}
+	return nil, e.changed
+}
+
+// Lead makes a component that calls run for each term of this server, never two
+// at a time. Between terms it stands by, which counts as ready.
+func (e *Election) Lead(run lifecycle.RunFunc) lifecycle.RunFunc {
+	return func(ctx context.Context, h *lifecycle.Handle) error {
+		for ctx.Err() == nil {
+			term, next := e.current()
+			if term == nil {
+				h.ReadyWith("standing by")
+				select {
+				case <-next:
+				case <-ctx.Done():
+				}
+				continue
+			}
+			err := runTerm(ctx, term, h, run)
+			if term.Err() == nil || ctx.Err() != nil {
+				return err
+			}
+			if err != nil && !errors.Is(err, context.Canceled) {
+				h.Log.WithError(err).Warn("error while stepping down")
+			}
+		}
+		return nil
+	}
+}
+
+func runTerm(ctx, term context.Context, h *lifecycle.Handle, run lifecycle.RunFunc) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(term, cancel)()
+	return run(ctx, h)
+}

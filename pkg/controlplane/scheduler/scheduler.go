@@ -1,0 +1,56 @@
+// Package scheduler runs upstream's kube-scheduler.
+package scheduler
+
+import (
+	"context"
+
+	"k8s.io/component-base/configz"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+
+	"appliance/pkg/controlplane/flags"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/pki"
+)
+
+// configzName is what upstream registers at each run, and refuses twice.
+const configzName = "componentconfig"
+
+// Options configures the scheduler.
+type Options struct {
+	// LocalURL is the apiserver's.
+	LocalURL string
+	PKI      pki.Store
+}
+
+func (o Options) args() []string {
+	return []string{
+		"--kubeconfig=" + o.PKI.Kubeconfig(pki.Scheduler),
+		// Upstream's election exits the process when the lease is lost.
+		"--leader-elect=false",
+		"--secure-port=0",
+	}
+}
+
+// Run is the component. It is ready once it has seen the whole cluster, and may
+// run again after it has returned.
+func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
+	if err := opts.PKI.WriteKubeconfig(pki.Scheduler, opts.LocalURL); err != nil {
+		return err
+	}
+	s := options.NewOptions()
+	if err := flags.Parse(*s.Flags, opts.args()); err != nil {
+		return err
+	}
+	config, scheduler, err := app.Setup(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer configz.Delete(configzName)
+	err = h.Serve(ctx, "its view of the cluster", scheduler.WaitForHandlersSync,
+		func() error { return app.Run(ctx, config, scheduler) })
+	if ctx.Err() != nil {
+		return nil // upstream reports even a requested stop as an error
+	}
+	return err
+}

@@ -1,0 +1,48 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// The apiserver refuses to advertise loopback, since pods can't reach it there.
+// The stand-in is a bridge because any kernel that can run pods has that kind
+// of link, and not all have dummy. It stays when the process ends, as pods do.
+const (
+	bridgeName    = "appliance0"
+	bridgeAddress = "10.44.0.1"
+)
+
+func ensureBridge() (netip.Addr, error) {
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name = bridgeName
+	if err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs}); err != nil && !errors.Is(err, unix.EEXIST) {
+		return netip.Addr{}, err
+	}
+	bridge, err := netlink.LinkByName(bridgeName)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	address := netip.MustParseAddr(bridgeAddress)
+	if err := netlink.AddrReplace(bridge, &netlink.Addr{IPNet: netlink.NewIPNet(address.AsSlice())}); err != nil {
+		return netip.Addr{}, err
+	}
+	return address, netlink.LinkSetUp(bridge)
+}
+
+// EnsureLoopback brings lo up, which it isn't in a new network namespace.
+func EnsureLoopback() error {
+	lo, err := netlink.LinkByName("lo")
+	if err == nil && lo.Attrs().Flags&net.FlagUp == 0 {
+		err = netlink.LinkSetUp(lo)
+	}
+	if err != nil {
+		return fmt.Errorf("bringing up the loopback interface: %w; run `ip link set lo up`", err)
+	}
+	return nil
+}

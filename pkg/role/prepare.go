@@ -1,0 +1,75 @@
+package role
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"appliance/pkg/controlplane/etcd"
+	"appliance/pkg/datadir"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/node/host"
+	"appliance/pkg/pki"
+)
+
+// prepareHost finds out who and where this server is, and secures its ports.
+func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err error) {
+	if err := host.EnsureLoopback(); err != nil {
+		return err
+	}
+	api := host.Port{Address: fmt.Sprintf(":%d", s.config.HTTPSListenPort), Purpose: "the API", Flag: "--https-listen-port"}
+	if s.listener, err = api.Listen(); err != nil {
+		return err
+	}
+	defer s.listener.Close() //nolint:errcheck // the apiserver has closed it, if it ran
+	for _, address := range []string{etcd.ClientAddress, etcd.PeerAddress} {
+		if err := (host.Port{Address: address, Purpose: "etcd"}).CheckFree(); err != nil {
+			return err
+		}
+	}
+	if s.node, err = findNode(ctx, h, s.config); err != nil {
+		return err
+	}
+	if s.id, err = s.dir.ServerID(); err != nil {
+		return err
+	}
+	h.ReadyWith(fmt.Sprintf("%s at %s", s.node.name, s.node.address))
+	<-ctx.Done()
+	return nil
+}
+
+// preparePKI makes or renews the certificates, and hands out the admin's.
+func (s *server) preparePKI(ctx context.Context, h *lifecycle.Handle) error {
+	hasData, err := s.dir.HasEtcdData()
+	if err != nil {
+		return err
+	}
+	issued, err := s.pki.Ensure(pki.ServerLeaves(pki.ServerFacts{
+		NodeName: s.node.name, NodeAddresses: s.node.addresses, ExtraHosts: s.config.TLSSAN,
+		APIService: s.config.Network.APIService(), ClusterDomain: s.config.Network.Domain,
+	}), hasData, time.Now())
+	if err != nil {
+		return err
+	}
+	for _, certificate := range issued {
+		if hasData {
+			h.Log.Infof("issued %s again: %s", certificate.Name, certificate.Reason)
+		}
+	}
+
+	kubeconfig, err := s.pki.PortableKubeconfig(pki.Admin, s.localURL)
+	if err != nil {
+		return err
+	}
+	if err := datadir.WriteFile(s.config.WriteKubeconfig, kubeconfig, 0o600); err != nil {
+		return fmt.Errorf("%w; --write-kubeconfig names another place", err)
+	}
+	url := "https://" + netip.AddrPortFrom(s.node.address, s.config.HTTPSListenPort).String()
+	if err := s.record.SetAccess(url, s.config.WriteKubeconfig); err != nil {
+		return err
+	}
+	h.ReadyWith("the admin kubeconfig is " + s.config.WriteKubeconfig)
+	<-ctx.Done()
+	return nil
+}

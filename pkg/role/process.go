@@ -1,0 +1,105 @@
+// Package role wires components into the server, and is the only place that
+// does.
+package role
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"appliance/pkg/config"
+	"appliance/pkg/datadir"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/logging"
+	"appliance/pkg/node/host"
+	"appliance/pkg/status"
+	"appliance/pkg/version"
+)
+
+// stopTimeout leaves a second of the ten that a stop may take.
+const stopTimeout = 9 * time.Second
+
+// process is what every role has around its components.
+type process struct {
+	config  config.Config
+	dir     datadir.Dir
+	log     *logrus.Logger
+	record  *status.Recorder
+	aborted chan error
+}
+
+func newProcess(c config.Config, log *logrus.Logger) *process {
+	return &process{config: c, dir: datadir.Dir(c.DataDir), log: log, aborted: make(chan error, 1)}
+}
+
+// run holds the data directory while the components run, and leaves the cause of
+// their end there. The process must exit when it returns.
+func (p *process) run(ctx context.Context, role string, components []lifecycle.Component) (err error) {
+	if err := host.RequireRoot(role); err != nil {
+		return err
+	}
+	supervisor, err := lifecycle.New(components, lifecycle.Options{
+		Log: p.log, StartTimeout: p.config.StartupTimeout, StopTimeout: stopTimeout,
+	})
+	if err != nil {
+		return err
+	}
+	lock, err := p.dir.Open()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+
+	log := p.log.WithField("component", "supervisor")
+	release := version.Get()
+	log.WithField("kubernetes", release.Kubernetes).Infof("starting %s %s", role, release.Appliance)
+	if last, err := status.Last(p.dir); err == nil && last.Run != nil {
+		log.Info("the last run ended: ", last.Cause)
+	}
+	if p.record, err = status.Begin(p.dir, role, release.Appliance); err != nil {
+		return err
+	}
+	socket, err := p.record.Serve(supervisor.Status)
+	if err != nil {
+		return errors.Join(err, p.record.End(err.Error()))
+	}
+	defer func() { err = errors.Join(err, socket.Close()) }()
+
+	logging.Capture(p.log, p.abort)
+	if err := p.supervise(ctx, supervisor); err != nil {
+		return errors.Join(err, p.record.End(err.Error()))
+	}
+	log.Info("stopped")
+	return p.record.End("stopped on request (" + context.Cause(ctx).Error() + ")")
+}
+
+// abort stands in for the exits in upstream's code. It parks its caller.
+func (p *process) abort(cause error) {
+	select {
+	case p.aborted <- cause:
+	default:
+	}
+	select {}
+}
+
+// supervise returns at once on an abort, with no orderly stop: code that wanted
+// to exit has found its state unfit to be written.
+func (p *process) supervise(ctx context.Context, supervisor *lifecycle.Supervisor) error {
+	stopped := make(chan error, 1)
+	go func() { stopped <- supervisor.Run(ctx) }()
+	select {
+	case err := <-stopped:
+		return err
+	case cause := <-p.aborted:
+		select {
+		case <-supervisor.Stopping():
+			// Not the cause but an effect: the apiserver aborts if it is
+			// stopped while it starts.
+			return <-stopped
+		default:
+			return cause
+		}
+	}
+}

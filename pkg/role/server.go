@@ -1,0 +1,97 @@
+package role
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/sirupsen/logrus"
+
+	"appliance/pkg/addon"
+	"appliance/pkg/config"
+	"appliance/pkg/controlplane/apiserver"
+	"appliance/pkg/controlplane/controllers"
+	"appliance/pkg/controlplane/etcd"
+	"appliance/pkg/controlplane/leader"
+	"appliance/pkg/controlplane/scheduler"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/pki"
+)
+
+// Server runs the server role until ctx ends or a component fails. It can be
+// called once in a process, which must exit when it returns.
+func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
+	if !c.DisableAgent {
+		return errors.New("this release has no node components; add --disable-agent to run the control plane alone")
+	}
+	s := &server{process: newProcess(c, log), election: leader.NewElection()}
+	s.pki = pki.Store(s.dir.PKI())
+	s.localURL = fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort)
+	return s.run(ctx, "server", []lifecycle.Component{
+		{Name: "host", Run: s.prepareHost},
+		{Name: "pki", After: []string{"host"}, Run: s.preparePKI},
+		{Name: "etcd", After: []string{"pki"}, Run: s.runEtcd},
+		{Name: "apiserver", After: []string{"etcd"}, Run: s.runAPIServer},
+		{Name: "bootstrap-addons", After: []string{"apiserver"}, Run: s.runBootstrapAddons},
+		{Name: "leader", After: []string{"bootstrap-addons"}, Run: s.runElection},
+		{Name: "controller-manager", After: []string{"leader"}, Run: s.election.Lead(s.runControllers)},
+		{Name: "scheduler", After: []string{"leader"}, Run: s.election.Lead(s.runScheduler)},
+		lifecycle.Barrier("control-plane", "controller-manager", "scheduler"),
+		{Name: "addons", After: []string{"control-plane"}, Run: s.election.Lead(s.runAddons)},
+	})
+}
+
+type server struct {
+	*process
+	pki      pki.Store
+	localURL string
+	election *leader.Election
+
+	// These are set by the host component, which all others come after.
+	id       string
+	node     node
+	listener net.Listener
+}
+
+func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
+	return etcd.Run(ctx, h, etcd.Options{Name: s.id, Dir: s.dir.Etcd(), PKI: s.pki, Abort: s.abort})
+}
+
+func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
+	return apiserver.Run(ctx, h, apiserver.Options{
+		Listener: s.listener, LocalURL: s.localURL, Advertise: s.node.address,
+		Services: s.config.Network.Services, ClusterDomain: s.config.Network.Domain,
+		EtcdURL: etcd.ClientURL, PKI: s.pki,
+	})
+}
+
+func (s *server) runElection(ctx context.Context, h *lifecycle.Handle) error {
+	return s.election.Run(ctx, h, leader.Options{Identity: s.id, Client: s.pki.Client(pki.Elector, s.localURL)})
+}
+
+func (s *server) runControllers(ctx context.Context, h *lifecycle.Handle) error {
+	return controllers.Run(ctx, h, controllers.Options{
+		LocalURL: s.localURL, Pods: s.config.Network.Pods, Services: s.config.Network.Services,
+		VolumePluginDir: s.dir.VolumePlugins(), PKI: s.pki,
+	})
+}
+
+func (s *server) runScheduler(ctx context.Context, h *lifecycle.Handle) error {
+	return scheduler.Run(ctx, h, scheduler.Options{LocalURL: s.localURL, PKI: s.pki})
+}
+
+func (s *server) runBootstrapAddons(ctx context.Context, h *lifecycle.Handle) error {
+	return addon.RunBootstrap(ctx, h, s.addonOptions(pki.Admin))
+}
+
+func (s *server) runAddons(ctx context.Context, h *lifecycle.Handle) error {
+	return addon.Run(ctx, h, s.addonOptions(pki.AddonManager))
+}
+
+func (s *server) addonOptions(identity pki.Name) addon.Options {
+	return addon.Options{
+		Client: s.pki.Client(identity, s.localURL),
+		Values: addon.Values{DNS: s.config.Network.DNS, Domain: s.config.Network.Domain},
+	}
+}
