@@ -1,0 +1,64 @@
+# One set of flags, so that build, test, vet and lint share a cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -buildvcs=false -trimpath -tags=no_btrfs,no_devmapper,no_zfs
+# scripts/setup.sh puts Go and golangci-lint here if the machine lacks them.
+export PATH := $(CURDIR)/.tools/go/bin:$(CURDIR)/.tools/bin:$(PATH)
+SHELL := bash
+
+PREFIX ?= /usr/local
+FUZZTIME ?= 30s
+
+RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+KUBERNETES := $(shell sed -n 's|^\sk8s.io/kubernetes \(v[0-9.]*\).*|\1|p' go.mod)
+KUBERNETES_STAMP := gitVersion=$(KUBERNETES) gitMajor=1 gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) gitCommit= gitTreeState=clean
+LDFLAGS := -s -w -X appliance/pkg/version.release=$(RELEASE) \
+	$(foreach package,k8s.io/component-base/version k8s.io/client-go/pkg/version,$(addprefix -X $(package).,$(KUBERNETES_STAMP)))
+
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# The race detector builds everything again, so it gets the packages that are
+# concurrent and import little.
+RACE := appliance/pkg/lifecycle appliance/pkg/logging appliance/pkg/status
+ON_TEST_HOSTS = go test -vet=off -count=1 -v $(if $(SUDO),-exec $(SUDO))
+BINARY := -args -binary=$(CURDIR)/bin/appliance
+
+.PHONY: build install test unit e2e bench fuzz vet lint clean
+
+build:
+	@scripts/setup.sh build
+	go build -ldflags '$(LDFLAGS)' -o bin/appliance ./cmd/appliance
+
+install: build
+	$(if $(DESTDIR),,$(SUDO)) install -D -m 0755 bin/appliance $(DESTDIR)$(PREFIX)/bin/appliance
+
+test: unit e2e
+
+unit:
+	@scripts/setup.sh test
+	go test -vet=off $$(go list ./pkg/... | grep -vxF $(addprefix -e ,$(RACE)))
+	CGO_ENABLED=1 go test -vet=off -race $(RACE)
+
+e2e: build
+	@scripts/setup.sh test
+	$(ON_TEST_HOSTS) -timeout 20m -run '$(RUN)' ./tests/e2e $(BINARY)
+
+bench: build
+	@scripts/setup.sh test
+	$(ON_TEST_HOSTS) -timeout 30m -run '^$$' -bench . -benchtime 5x ./tests/bench $(BINARY)
+
+fuzz:
+	@scripts/setup.sh build
+	@set -e; grep -r --include='*_test.go' -o '^func Fuzz\w*' pkg | while IFS=': ' read -r file _ target; do \
+		go test -vet=off -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")"; \
+	done
+
+vet:
+	@scripts/setup.sh build
+	go vet ./...
+
+lint:
+	@scripts/setup.sh lint
+	golangci-lint run ./...
+	shellcheck .ci/run scripts/*.sh
+
+clean:
+	rm -rf bin .tools

@@ -1,0 +1,43 @@
+package testhost
+
+import (
+	"testing"
+	"time"
+)
+
+// patience only keeps a broken test from hanging. It is no measure of speed.
+const patience = 3 * time.Minute
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Eventually polls check until it passes.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	await(t, what, nil, check)
+}
+
+func await(t testing.TB, what string, exited <-chan struct{}, check func() error) {
+	t.Helper()
+	deadline := time.After(patience)
+	for {
+		began := time.Now()
+		err := check()
+		if err == nil {
+			return
+		}
+		select {
+		case <-exited:
+			t.Fatalf("the server exited during the wait for %s: %v", what, err)
+		case <-deadline:
+			t.Fatalf("gave up waiting for %s: %v", what, err)
+		// A costly check pauses for longer, to leave the server its share.
+		case <-time.After(min(max(4*time.Since(began), time.Millisecond), time.Second)):
+		}
+	}
+}

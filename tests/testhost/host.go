@@ -1,0 +1,145 @@
+// Package testhost runs the built binary where it can neither reach nor change
+// the machine that runs the tests.
+//
+// A host has its own network, with nothing but loopback and no route out, and
+// its own hostname. It sees the machine's root read-only, with private /etc,
+// /var/lib, /run and /tmp. That holds a control plane. It doesn't hold a
+// kubelet, which changes cgroups and global kernel settings.
+package testhost
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+)
+
+// Hostname is every host's name. The capitals are on purpose.
+const Hostname = "Edge-Box"
+
+var binary = flag.String("binary", "", "absolute path of the appliance binary to test")
+
+// setup runs in the new namespaces, then holds them until its input closes.
+const setup = `
+mount --make-rprivate /
+printf %s "$3" >/proc/sys/kernel/hostname
+mount -t tmpfs -o mode=0755 tmpfs /run
+mkdir /run/bin /run/home /run/state
+touch /run/bin/appliance
+mount --bind -o ro "$2" /run/bin/appliance
+mount --bind "$1" /run/state
+mount -t tmpfs tmpfs /tmp
+mount --bind /run/state/var/lib /var/lib
+mount --bind /run/state/etc /etc
+mount -o remount,bind,ro /
+echo ready
+exec cat
+`
+
+// Host is one set of namespaces. It is removed when its test ends.
+type Host struct {
+	t   testing.TB
+	pid int
+}
+
+// Require skips a test that was given no binary.
+func Require(t testing.TB) {
+	t.Helper()
+	if *binary == "" {
+		t.Skip("needs the built binary and root: run it with `make e2e` or `make bench`")
+	}
+	if os.Geteuid() != 0 {
+		t.Fatal("test hosts need root")
+	}
+}
+
+// New makes a host.
+func New(t testing.TB) *Host {
+	t.Helper()
+	Require(t)
+	state := t.TempDir()
+	Must(t, errors.Join(os.MkdirAll(filepath.Join(state, "var/lib"), 0o755), os.Mkdir(filepath.Join(state, "etc"), 0o755)))
+
+	holder := exec.Command("sh", "-ec", setup, "setup", state, *binary, Hostname)
+	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS}
+	holder.Stderr = os.Stderr
+	input, err := holder.StdinPipe()
+	Must(t, err)
+	output, err := holder.StdoutPipe()
+	Must(t, err)
+	Must(t, holder.Start())
+	t.Cleanup(func() { Must(t, errors.Join(input.Close(), holder.Wait())) })
+	if line, err := bufio.NewReader(output).ReadString('\n'); line != "ready\n" {
+		t.Fatalf("setting up the host: %v", err)
+	}
+	return &Host{t, holder.Process.Pid}
+}
+
+// In returns the same host for use by a subtest.
+func (h *Host) In(t testing.TB) *Host { return &Host{t, h.pid} }
+
+// Path is where the test finds one of the host's files.
+func (h *Host) Path(path string) string { return fmt.Sprintf("/proc/%d/root%s", h.pid, path) }
+
+// Read returns one of the host's files.
+func (h *Host) Read(path string) []byte {
+	h.t.Helper()
+	data, err := os.ReadFile(h.Path(path))
+	Must(h.t, err)
+	return data
+}
+
+// Write makes a file on the host, and its directory.
+func (h *Host) Write(path, text string) {
+	h.t.Helper()
+	Must(h.t, os.MkdirAll(filepath.Dir(h.Path(path)), 0o755))
+	Must(h.t, os.WriteFile(h.Path(path), []byte(text), 0o644))
+}
+
+func (h *Host) command(args []string) *exec.Cmd {
+	command := exec.Command("nsenter", append([]string{"--target", strconv.Itoa(h.pid), "--net", "--mount", "--uts", "--"}, args...)...)
+	command.Env = []string{"PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/run/home"}
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return command
+}
+
+// Result is how a command ended.
+type Result struct {
+	Stdout, Stderr string
+	Status         int
+}
+
+// Try runs a command on the host, with `appliance` on its PATH.
+func (h *Host) Try(args ...string) Result {
+	h.t.Helper()
+	var stdout, stderr bytes.Buffer
+	command := h.command(args)
+	command.Stdout, command.Stderr = &stdout, &stderr
+	if err := command.Run(); command.ProcessState == nil {
+		h.t.Fatal(err)
+	}
+	return Result{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+}
+
+// Run is Try for a command that must succeed. It returns the standard output.
+func (h *Host) Run(args ...string) string {
+	h.t.Helper()
+	result := h.Try(args...)
+	if result.Status != 0 {
+		h.t.Fatalf("%q: exit status %d\n%s%s", args, result.Status, result.Stdout, result.Stderr)
+	}
+	return result.Stdout
+}
+
+// Kubectl runs `appliance kubectl`, which must succeed.
+func (h *Host) Kubectl(args ...string) string {
+	h.t.Helper()
+	return h.Run(append([]string{"appliance", "kubectl"}, args...)...)
+}

@@ -1,0 +1,83 @@
+package testhost
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"runtime"
+
+	"github.com/vishvananda/netns"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// inNetwork calls open on a thread in the host's network. The sockets that it
+// opens stay there.
+func (h *Host) inNetwork(open func() error) (err error) {
+	runtime.LockOSThread()
+	own, err := netns.Get()
+	if err != nil {
+		return err
+	}
+	theirs, err := netns.GetFromPid(h.pid)
+	if err == nil {
+		err = errors.Join(netns.Set(theirs), theirs.Close())
+	}
+	if err == nil {
+		err = open()
+	}
+	// The thread goes home rather than ending, which would kill the processes
+	// that were started from it.
+	if lost := errors.Join(netns.Set(own), own.Close()); lost != nil {
+		return lost
+	}
+	runtime.UnlockOSThread()
+	return err
+}
+
+// Dial connects from inside the host. The address must be numeric.
+func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = h.inNetwork(func() (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+// Occupy holds a TCP port on the host until the test ends.
+func (h *Host) Occupy(address string) {
+	h.t.Helper()
+	h.Run("ip", "link", "set", "lo", "up")
+	var listener net.Listener
+	Must(h.t, h.inNetwork(func() (err error) {
+		listener, err = net.Listen("tcp4", address)
+		return err
+	}))
+	h.t.Cleanup(func() { Must(h.t, listener.Close()) })
+}
+
+// AdminConfig reads the admin kubeconfig, for a client inside the host.
+func (h *Host) AdminConfig() *rest.Config {
+	h.t.Helper()
+	config, err := clientcmd.RESTConfigFromKubeConfig(h.Read("/etc/appliance/admin.kubeconfig"))
+	Must(h.t, err)
+	return config
+}
+
+// Client returns a client that dials from inside the host.
+func (h *Host) Client(config *rest.Config) *kubernetes.Clientset {
+	h.t.Helper()
+	config = rest.CopyConfig(config)
+	config.Dial, config.QPS, config.Proxy = h.Dial, -1, http.ProxyURL(nil)
+	client, err := kubernetes.NewForConfig(config)
+	Must(h.t, err)
+	return client
+}
+
+// Admin returns a client with the admin kubeconfig.
+func (h *Host) Admin() *kubernetes.Clientset {
+	h.t.Helper()
+	return h.Client(h.AdminConfig())
+}
