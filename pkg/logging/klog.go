@@ -16,17 +16,22 @@ import (
 
 // Capture feeds klog, slog and the standard library's log into log, and hands
 // klog's exits to abort. It changes the whole process: call it once, first.
-func Capture(log *logrus.Logger, abort AbortFunc) {
-	s := &sink{log: log}
+//
+// Once stopping is closed, their errors are echoes of cancelled requests, and go
+// to debug level.
+func Capture(log *logrus.Logger, stopping <-chan struct{}, abort AbortFunc) error {
+	s := &sink{log: log, stopping: stopping}
 	slog.SetDefault(slog.New(handler{sink: s}))
 	// Without the buffer, klog would pass warnings and fatal errors as info.
 	klog.SetLoggerWithOptions(logr.FromSlogHandler(handler{sink: s}),
 		klog.ContextualLogger(true), klog.WriteKlogBuffer(s.writeKlogLine))
 	klog.OsExit = func(code int) { abort(s.exitCause(code)) }
+	return s.divertEarlyWriters()
 }
 
 type sink struct {
-	log *logrus.Logger
+	log      *logrus.Logger
+	stopping <-chan struct{}
 
 	mu sync.Mutex
 	// klog's exit carries no cause. It is the first fatal message or, for code
@@ -36,6 +41,12 @@ type sink struct {
 }
 
 func (s *sink) write(level logrus.Level, message string, fields logrus.Fields) {
+	if s.isStopping() || isRoutine(message) {
+		level = logrus.DebugLevel
+	}
+	if !s.log.IsLevelEnabled(level) {
+		return
+	}
 	component := callingComponent()
 	if level <= logrus.ErrorLevel {
 		cause := component + ": " + message
@@ -45,6 +56,15 @@ func (s *sink) write(level logrus.Level, message string, fields logrus.Fields) {
 		s.remember(cause, level == logrus.FatalLevel)
 	}
 	s.log.WithFields(fields).WithField(componentKey, component).Log(level, message)
+}
+
+func (s *sink) isStopping() bool {
+	select {
+	case <-s.stopping:
+		return true
+	default:
+		return false
+	}
 }
 
 func (s *sink) remember(cause string, isFatal bool) {
@@ -76,9 +96,7 @@ func (s *sink) writeKlogLine(line []byte) {
 	case strings.HasPrefix(header, "F"):
 		level = logrus.FatalLevel
 	}
-	if s.log.IsLevelEnabled(level) {
-		s.write(level, strings.TrimSpace(message), nil)
-	}
+	s.write(level, strings.TrimSpace(message), nil)
 }
 
 // handler is the sink as a slog.Handler. Groups are flattened.

@@ -2,7 +2,8 @@
 // code into it.
 //
 // What upstream calls informational is logged at debug level, because it runs
-// to thousands of lines a start. Its warnings and errors keep their level.
+// to hundreds of lines a start. Its warnings and errors keep their level,
+// but for those that every healthy run has.
 package logging
 
 import (

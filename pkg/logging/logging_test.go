@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	stdlog "log"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/sirupsen/logrus"
 	"go.uber.org/zap"
 	"k8s.io/klog/v2"
 )
@@ -26,6 +28,13 @@ func lines(t *testing.T, out *bytes.Buffer) (all []line) {
 		all = append(all, l)
 	}
 	return all
+}
+
+func capture(t *testing.T, log *logrus.Logger, stopping <-chan struct{}, abort AbortFunc) {
+	t.Helper()
+	if err := Capture(log, stopping, abort); err != nil {
+		t.Error(err)
+	}
 }
 
 // abortOf returns the cause with which exit aborts.
@@ -46,11 +55,14 @@ func TestUpstreamLoggersKeepTheirLevels(t *testing.T) {
 		{"debug", "standard", "kubernetes", ""},
 		{"debug", "elected", "etcd", ""},
 		{"warning", "slow", "etcd", "p"},
+		{"debug", "Skipping API x", "kubernetes", ""},
+		{"debug", "cancelled", "kubernetes", ""},
 	}
 	for _, debug := range []bool{true, false} {
 		var out bytes.Buffer
 		log := New(&out, Options{JSON: true, Debug: debug})
-		Capture(log, nil)
+		stopping := make(chan struct{})
+		capture(t, log, stopping, nil)
 		klog.Info("plain")
 		klog.Warningf("careful [%s] b", "a")
 		klog.Background().WithValues("pod", klog.KRef("ns", "name")).Error(errors.New("x"), "broken", "component", "forged")
@@ -60,6 +72,9 @@ func TestUpstreamLoggersKeepTheirLevels(t *testing.T) {
 		etcd.Debug("chatter")
 		etcd.Info("elected")
 		etcd.With(zap.String("pod", "p")).Warn("slow")
+		klog.Warning("Skipping API x")
+		close(stopping)
+		klog.Error("cancelled")
 
 		want := slices.DeleteFunc(slices.Clone(all), func(l line) bool { return !debug && l.Level == "debug" })
 		if got := lines(t, &out); !slices.Equal(got, want) {
@@ -72,12 +87,12 @@ func TestExitsBecomeAbortsWithTheirCause(t *testing.T) {
 	log := New(new(bytes.Buffer), Options{})
 	for want, exit := range map[string]func(AbortFunc){
 		"kubernetes: hook failed": func(abort AbortFunc) {
-			Capture(log, abort)
+			capture(t, log, nil, abort)
 			klog.Error("earlier")
 			klog.Fatalf("hook %s", "failed")
 		},
 		"kubernetes: can't go on: no disk": func(abort AbortFunc) {
-			Capture(log, abort)
+			capture(t, log, nil, abort)
 			klog.ErrorS(errors.New("no disk"), "can't go on")
 			klog.FlushAndExit(klog.ExitFlushTimeout, 1)
 		},
@@ -89,6 +104,21 @@ func TestExitsBecomeAbortsWithTheirCause(t *testing.T) {
 		if got := abortOf(exit); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestLoggersThatHoldStderrJoinTheStream(t *testing.T) {
+	config := zap.NewProductionConfig()
+	early, err := config.Build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	reader, writer := io.Pipe()
+	capture(t, New(writer, Options{JSON: true}), nil, nil)
+	early.Warn("retrying")
+	var got line
+	if err := json.NewDecoder(reader).Decode(&got); err != nil || got != (line{"warning", "retrying", "kubernetes", ""}) {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 

@@ -51,7 +51,11 @@ func (c zapCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapc
 }
 
 func (c zapCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
-	c.log.WithFields(encode(slices.Concat(c.fields, fields))).Log(zapLevelOf(entry.Level), entry.Message)
+	level := zapLevelOf(entry.Level)
+	if isRoutine(entry.Message) {
+		level = logrus.DebugLevel
+	}
+	c.log.WithFields(encode(slices.Concat(c.fields, fields))).Log(level, entry.Message)
 	return nil
 }
 

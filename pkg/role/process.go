@@ -46,6 +46,9 @@ func (p *process) run(ctx context.Context, role string, components []lifecycle.C
 	if err != nil {
 		return err
 	}
+	if err := logging.Capture(p.log, supervisor.Stopping(), p.abort); err != nil {
+		return err
+	}
 	lock, err := p.dir.Open()
 	if err != nil {
 		return err
@@ -67,7 +70,6 @@ func (p *process) run(ctx context.Context, role string, components []lifecycle.C
 	}
 	defer func() { err = errors.Join(err, socket.Close()) }()
 
-	logging.Capture(p.log, p.abort)
 	if err := p.supervise(ctx, supervisor); err != nil {
 		return errors.Join(err, p.record.End(err.Error()))
 	}
