@@ -125,7 +125,24 @@ func (r *Recorder) update(change func(*Run)) error {
 	if err != nil {
 		return err
 	}
-	return datadir.WriteFile(r.dir.LastRun(), append(text, '\n'), 0o644)
+	text = append(text, '\n')
+	if err = datadir.WriteFile(r.dir.LastRun(), text, 0o644); err != nil && overwrite(r.dir.LastRun(), text) == nil {
+		return nil
+	}
+	return err
+}
+
+// overwrite records a full disk as the cause. There is no room for a second
+// file then, but the record fits in the block that it already has.
+func overwrite(path string, text []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(text); err == nil {
+		err = errors.Join(file.Truncate(int64(len(text))), file.Sync())
+	}
+	return errors.Join(err, file.Close())
 }
 
 func (r *Recorder) current() Run {
