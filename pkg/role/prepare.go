@@ -19,11 +19,12 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 		return err
 	}
 	api := host.Port{Address: fmt.Sprintf(":%d", s.config.HTTPSListenPort), Purpose: "the API", Flag: "--https-listen-port"}
+	// The process's exit closes this. An apiserver that is stopped while it
+	// starts returns with its accept loop running, and panics if that fails.
 	if s.listener, err = api.Listen(); err != nil {
 		return err
 	}
-	defer s.listener.Close() //nolint:errcheck // the apiserver has closed it, if it ran
-	for _, address := range []string{etcd.ClientAddress, etcd.PeerAddress} {
+	for _, address := range []string{etcd.ClientAddress, etcd.PeerAddress, etcd.HTTPAddress} {
 		if err := (host.Port{Address: address, Purpose: "etcd"}).CheckFree(); err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 
 // Options configures the apiserver.
 type Options struct {
-	// Listener is closed when the apiserver stops.
+	// Listener belongs to the apiserver, even after Run has returned.
 	Listener net.Listener
 	// LocalURL reaches Listener over loopback.
 	LocalURL string

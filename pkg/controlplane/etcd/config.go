@@ -15,7 +15,10 @@ import (
 const (
 	ClientAddress = "127.0.0.1:2379"
 	PeerAddress   = "127.0.0.1:2380"
-	ClientURL     = "https://" + ClientAddress
+	// HTTPAddress takes /health and /metrics off the client port. Sharing it
+	// would put gRPC behind Go's HTTP server, where reads can starve watches.
+	HTTPAddress = "127.0.0.1:2382"
+	ClientURL   = "https://" + ClientAddress
 )
 
 // Options configures etcd.
@@ -35,6 +38,7 @@ func (o Options) config() *embed.Config {
 	c.Name, c.Dir = o.Name, o.Dir
 	c.ListenClientUrls, c.AdvertiseClientUrls = client, client
 	c.ListenPeerUrls, c.AdvertisePeerUrls = peer, peer
+	c.ListenClientHttpUrls = []url.URL{{Scheme: "https", Host: HTTPAddress}}
 	c.InitialCluster = c.InitialClusterFromName(o.Name)
 	c.ClientTLSInfo, c.PeerTLSInfo = o.tls(pki.EtcdServer), o.tls(pki.EtcdPeer)
 	// The JSON gateway would dial etcd with the server's certificate, which is
