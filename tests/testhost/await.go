@@ -24,7 +24,7 @@ func Eventually(t testing.TB, what string, check func() error) {
 
 func await(t testing.TB, what string, exited <-chan struct{}, check func() error) {
 	t.Helper()
-	deadline := time.After(patience)
+	start, deadline := time.Now(), time.After(patience)
 	for {
 		began := time.Now()
 		err := check()
@@ -33,11 +33,12 @@ func await(t testing.TB, what string, exited <-chan struct{}, check func() error
 		}
 		select {
 		case <-exited:
-			t.Fatalf("the server exited during the wait for %s: %v", what, err)
+			t.Fatalf("the process exited during the wait for %s: %v", what, err)
 		case <-deadline:
 			t.Fatalf("gave up waiting for %s: %v", what, err)
-		// A costly check pauses for longer, to leave the server its share.
-		case <-time.After(min(max(4*time.Since(began), time.Millisecond), time.Second)):
+		// A costly check or a long wait pauses for longer, to leave the server
+		// its share of the machine.
+		case <-time.After(min(max(4*time.Since(began), time.Since(start)/100, time.Millisecond), time.Second)):
 		}
 	}
 }

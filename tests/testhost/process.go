@@ -1,0 +1,82 @@
+package testhost
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Process is a program that runs in the background on a host.
+type Process struct {
+	host    *Host
+	process *os.Process
+	logPath string
+	exited  chan struct{}
+	status  int
+}
+
+// Spawn starts a program and doesn't wait for it. If the test fails, the end of
+// its log is shown and the whole is kept.
+func (h *Host) Spawn(args ...string) *Process {
+	h.t.Helper()
+	log, err := os.CreateTemp("", "appliance-test-*.log")
+	Must(h.t, err)
+	command := h.command(args)
+	command.Stdout, command.Stderr = log, log
+	Must(h.t, errors.Join(command.Start(), log.Close()))
+
+	p := &Process{host: h, process: command.Process, logPath: log.Name(), exited: make(chan struct{})}
+	go func() {
+		_ = command.Wait() // the status tells
+		p.status = command.ProcessState.ExitCode()
+		close(p.exited)
+	}()
+	h.t.Cleanup(func() {
+		p.Stop(syscall.SIGKILL)
+		if !h.t.Failed() {
+			Must(h.t, os.Remove(p.logPath))
+			return
+		}
+		lines := strings.SplitAfter(p.Log(), "\n")
+		h.t.Logf("the end of %s:\n%s", p.logPath, strings.Join(lines[max(0, len(lines)-30):], ""))
+	})
+	return p
+}
+
+// PID is the process's id.
+func (p *Process) PID() int { return p.process.Pid }
+
+// Log is all that the process has printed.
+func (p *Process) Log() string {
+	text, err := os.ReadFile(p.logPath)
+	Must(p.host.t, err)
+	return string(text)
+}
+
+// Await is Eventually, but gives up as soon as the process exits.
+func (p *Process) Await(what string, check func() error) {
+	p.host.t.Helper()
+	await(p.host.t, what, p.exited, check)
+}
+
+// Stop sends a signal, and returns the exit status: -1 if the signal killed it.
+func (p *Process) Stop(signal syscall.Signal) int {
+	p.host.t.Helper()
+	if err := p.process.Signal(signal); !errors.Is(err, os.ErrProcessDone) {
+		Must(p.host.t, err)
+	}
+	return p.Wait()
+}
+
+// Wait returns the exit status of a process that ends by itself.
+func (p *Process) Wait() int {
+	p.host.t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		p.host.t.Fatalf("the process still runs after %s", patience)
+	}
+	return p.status
+}
