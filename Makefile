@@ -25,7 +25,8 @@ BINARY := -args -binary=$(CURDIR)/bin/appliance
 
 build:
 	@scripts/setup.sh build
-	go build -ldflags '$(LDFLAGS)' -o bin/appliance ./cmd/appliance
+	@echo 'building bin/appliance (the first time takes a quarter of an hour on two cores)'
+	@go build -ldflags '$(LDFLAGS)' -o bin/appliance ./cmd/appliance
 
 install: build
 	$(if $(DESTDIR),,$(SUDO)) install -D -m 0755 bin/appliance $(DESTDIR)$(PREFIX)/bin/appliance
@@ -43,7 +44,9 @@ e2e: build
 
 bench: build
 	@scripts/setup.sh test
-	$(ON_TEST_HOSTS) -timeout 30m -run '^$$' -bench . -benchtime 5x ./tests/bench $(BINARY)
+	go build -ldflags '$(LDFLAGS)' -o bin/stock/ $(addprefix k8s.io/kubernetes/cmd/kube-,apiserver controller-manager scheduler)
+	go build -ldflags '$(LDFLAGS)' -o bin/stock/etcd go.etcd.io/etcd/server/v3
+	$(ON_TEST_HOSTS) -timeout 30m -run '^$$' -bench . -benchtime 1x ./tests/bench $(BINARY) -stock=$(CURDIR)/bin/stock
 
 fuzz:
 	@scripts/setup.sh build

@@ -1,0 +1,105 @@
+// Package bench measures the built binary beside stock Kubernetes.
+package bench
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"appliance/tests/testhost"
+)
+
+const (
+	rounds = 5
+	// idleAfter is long enough for Go to collect what a start leaves, which it
+	// does at least every two minutes.
+	idleAfter = 130 * time.Second
+)
+
+type sample struct{ apiReady, idlePSS float64 }
+
+// A contender starts a control plane on a new host. It calls apiReady once,
+// between starting the apiserver and whatever needs it.
+type contender func(h *testhost.Host, apiReady func(*testhost.Process)) []*testhost.Process
+
+// BenchmarkControlPlane compares first boots without a node. The contenders take
+// turns, so that a busy spell of the machine falls on both.
+func BenchmarkControlPlane(b *testing.B) {
+	testhost.Require(b)
+	var ours, stock []sample
+	for range rounds {
+		ours = append(ours, measure(b, prepareOurs))
+		stock = append(stock, measure(b, prepareStock))
+	}
+	b.ReportMetric(0, "ns/op")
+	for unit, figure := range map[string]func(sample) float64{
+		"api-ready-s": func(s sample) float64 { return s.apiReady },
+		"idle-pss-MB": func(s sample) float64 { return s.idlePSS },
+	} {
+		ratio := median(b, "ours "+unit, ours, figure) / median(b, "stock "+unit, stock, figure)
+		b.ReportMetric(ratio, unit+"-ours/stock")
+	}
+}
+
+func prepareOurs(*testing.B, *testhost.Host) contender {
+	return func(h *testhost.Host, apiReady func(*testhost.Process)) []*testhost.Process {
+		server := h.Start()
+		apiReady(server)
+		return []*testhost.Process{server}
+	}
+}
+
+func measure(b *testing.B, prepare func(*testing.B, *testhost.Host) contender) (s sample) {
+	h := testhost.New(b)
+	h.Run("ip", "link", "set", "lo", "up")
+	h.Run("ip", "link", "add", "eth0", "up", "type", "bridge")
+	h.Run("ip", "address", "add", nodeAddress+"/24", "dev", "eth0")
+	start := prepare(b, h)
+
+	began := time.Now()
+	processes := start(h, func(p *testhost.Process) {
+		p.Await("the kubeconfig", func() error {
+			_, err := os.Stat(h.Path(adminKubeconfig))
+			return err
+		})
+		api := h.Admin().RESTClient()
+		p.Await("/readyz", func() error { return api.Get().AbsPath("/readyz").MaxRetries(0).Do(b.Context()).Error() })
+		s.apiReady = time.Since(began).Seconds()
+	})
+	time.Sleep(idleAfter)
+	// Only a running controller-manager makes this.
+	h.Kubectl("get", "serviceaccount", "default")
+	for _, p := range processes {
+		s.idlePSS += pss(b, p.PID())
+	}
+	for _, p := range processes {
+		p.Stop(syscall.SIGKILL)
+	}
+	return s
+}
+
+// pss is in megabytes, and fails if the process has ended.
+func pss(b *testing.B, pid int) float64 {
+	rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+	testhost.Must(b, err)
+	_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+	var kibibytes float64
+	_, err = fmt.Sscan(rest, &kibibytes)
+	testhost.Must(b, err)
+	return kibibytes * 1024 / 1e6
+}
+
+func median(b *testing.B, name string, samples []sample, figure func(sample) float64) float64 {
+	var values []float64
+	for _, s := range samples {
+		values = append(values, figure(s))
+	}
+	slices.Sort(values)
+	middle := values[len(values)/2]
+	b.Logf("%s: median %.2f, from %.2f to %.2f", name, middle, values[0], values[len(values)-1])
+	return middle
+}
