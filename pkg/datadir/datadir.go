@@ -23,9 +23,17 @@ func (d Dir) PKI() string { return d.join("pki") }
 // Etcd is etcd's own data directory.
 func (d Dir) Etcd() string { return d.join("etcd") }
 
+// EtcdCreated exists once etcd has been ready, even while its disk is missing.
+func (d Dir) EtcdCreated() string { return d.join("etcd.created") }
+
 // HasEtcdData tells whether etcd has ever run here. Its directory alone doesn't
 // show that: it may be an empty disk, mounted ahead of the first start.
-func (d Dir) HasEtcdData() (bool, error) { return Exists(filepath.Join(d.Etcd(), "member")) }
+func (d Dir) HasEtcdData() (bool, error) {
+	if created, err := Exists(d.EtcdCreated()); created || err != nil {
+		return created, err
+	}
+	return Exists(filepath.Join(d.Etcd(), "member"))
+}
 
 // VolumePlugins is where FlexVolume drivers are looked for.
 func (d Dir) VolumePlugins() string { return d.join("volume-plugins") }

@@ -55,7 +55,7 @@ type server struct {
 }
 
 func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
-	return etcd.Run(ctx, h, etcd.Options{Name: s.id, Dir: s.dir.Etcd(), PKI: s.pki, Abort: s.abort})
+	return etcd.Run(ctx, h, etcd.Options{Name: s.id, Dir: s.dir.Etcd(), Created: s.dir.EtcdCreated(), PKI: s.pki, Abort: s.abort})
 }
 
 func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {

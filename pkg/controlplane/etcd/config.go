@@ -24,10 +24,12 @@ const (
 // Options configures etcd.
 type Options struct {
 	// Name is the member's name. It must not change.
-	Name  string
-	Dir   string
-	PKI   pki.Store
-	Abort logging.AbortFunc
+	Name string
+	Dir  string
+	// Created is the file, outside Dir, that records that the member exists.
+	Created string
+	PKI     pki.Store
+	Abort   logging.AbortFunc
 }
 
 func (o Options) config() *embed.Config {

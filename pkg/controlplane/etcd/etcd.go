@@ -16,7 +16,7 @@ import (
 
 // Run is the component. It is ready once the member has a leader.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
-	boot := firstBoot(opts.Dir)
+	boot := firstBoot{opts.Dir, opts.Created}
 	if err := boot.begin(); err != nil {
 		return err
 	}

@@ -1,50 +1,89 @@
 package etcd
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
 
 	"appliance/pkg/datadir"
 )
 
-// firstBoot makes the creation of a member's directory all or nothing.
+const markerName = "incomplete"
+
+// firstBoot makes the creation of a member all or nothing, and happen once.
 //
 // etcd makes its database, its log and its first membership entry in separate
 // steps, and can't start from every state between them. So a marker stands
-// beside the directory from before it exists until the member is first ready.
-// No client is let in meanwhile, so a marked directory holds nobody's data.
-type firstBoot string
+// among them from before they exist until the member is first ready. No client
+// is let in meanwhile, so a marked member holds nobody's data.
+//
+// dir may be a disk of its own, and may be missing at some boot. That is why the
+// marker is inside it, and the record that the cluster exists is outside.
+type firstBoot struct{ dir, record string }
 
-func (dir firstBoot) marker() string { return string(dir) + ".incomplete" }
+func (b firstBoot) member(names ...string) string {
+	return filepath.Join(b.dir, "member", filepath.Join(names...))
+}
 
-func (dir firstBoot) begin() error {
-	marked, err := datadir.Exists(dir.marker())
+func (b firstBoot) begin() error {
+	created, err := datadir.Exists(b.record)
+	if err != nil {
+		return err
+	}
+	hasDatabase, err := datadir.Exists(b.member("snap", "db"))
+	if err != nil {
+		return err
+	}
+	if created && !hasDatabase {
+		return fmt.Errorf("the cluster's data is missing from %s; mount its disk or restore it from a backup, or remove %s to begin an empty cluster", b.dir, b.record)
+	}
+	if created {
+		return nil
+	}
+	marked, err := datadir.Exists(b.member(markerName))
 	if err != nil {
 		return err
 	}
 	if marked {
-		// The directory itself stays: it may be a mount point or a link.
-		if exists, err := datadir.Exists(string(dir)); !exists {
+		return b.discard()
+	}
+	if hasLog, err := datadir.Exists(b.member("wal")); hasDatabase || hasLog || err != nil {
+		return err // it was brought here
+	}
+	for _, dir := range []string{b.dir, b.member()} {
+		if err := datadir.MakeDir(dir, 0o700); err != nil {
 			return err
 		}
-		return datadir.Remove(dir.member())
 	}
-	if exists, err := datadir.Exists(dir.member()); exists || err != nil {
-		return err
-	}
-	return datadir.WriteFile(dir.marker(), nil, 0o644)
+	return datadir.WriteFile(b.member(markerName), nil, 0o600)
 }
 
-func (dir firstBoot) member() string { return filepath.Join(string(dir), "member") }
-
-func (dir firstBoot) finish() error {
-	if marked, err := datadir.Exists(dir.marker()); !marked {
+// discard leaves the marker, so it can be interrupted too.
+func (b firstBoot) discard() error {
+	entries, err := os.ReadDir(b.member())
+	if err != nil {
 		return err
 	}
-	// etcd syncs its files, but not all the directories that lead to them.
-	for _, path := range []string{filepath.Join(dir.member(), "snap"), dir.member(), string(dir)} {
-		if err := datadir.SyncDir(path); err != nil {
+	for _, entry := range entries {
+		if entry.Name() == markerName {
+			continue
+		}
+		if err := datadir.Remove(b.member(entry.Name())); err != nil {
 			return err
 		}
 	}
-	return datadir.Remove(dir.marker())
+	return nil
+}
+
+func (b firstBoot) finish() error {
+	// etcd syncs its files, but not all the directories that lead to them.
+	for _, dir := range []string{b.member("snap"), b.member()} {
+		if err := datadir.SyncDir(dir); err != nil {
+			return err
+		}
+	}
+	if err := datadir.WriteFile(b.record, nil, 0o644); err != nil {
+		return err
+	}
+	return datadir.Remove(b.member(markerName))
 }
