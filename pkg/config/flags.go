@@ -9,6 +9,7 @@ import (
 // Flags holds what the command line said. It stays text until Load, so that its
 // mistakes are reported together with those of the files.
 type Flags struct {
+	set         *pflag.FlagSet
 	file        string
 	defaultFile string
 	collectors  []*collector
@@ -16,7 +17,7 @@ type Flags struct {
 
 // AddFlags puts --config on set, with the named options or, given none, all.
 func AddFlags(set *pflag.FlagSet, names ...string) *Flags {
-	f := &Flags{defaultFile: DefaultFile}
+	f := &Flags{set: set, defaultFile: DefaultFile}
 	set.StringVarP(&f.file, "config", "c", "", "config `file`; the drop-ins in FILE.d are read after it (default "+DefaultFile+")")
 	for _, o := range options() {
 		if len(names) > 0 && !slices.Contains(names, o.name) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -17,6 +18,9 @@ const envPrefix = "APPLIANCE_"
 func Load(flags *Flags, getenv func(string) string) (Config, error) {
 	var found mistakes
 	file := flags.file
+	if file == "" && flags.set.Changed("config") {
+		found.add("--config", errEmptyPath)
+	}
 	if file == "" {
 		file = strings.TrimSpace(getenv(envPrefix + "CONFIG"))
 	}
@@ -36,6 +40,9 @@ func Load(flags *Flags, getenv func(string) string) (Config, error) {
 		if err := c.Network.CheckNodeAddress(address); err != nil {
 			found.add("node-ip", err)
 		}
+	}
+	if len(c.NodeIP) > 0 && !slices.ContainsFunc(c.NodeIP, netip.Addr.Is4) {
+		found.add("node-ip", errors.New("it has no IPv4 address, and the cluster's ranges are IPv4; add one"))
 	}
 	return c, errors.Join(found...)
 }

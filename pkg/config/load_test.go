@@ -145,6 +145,8 @@ func TestMistakes(t *testing.T) {
 		"appending to one":     {file("debug+: true\n"), []string{"config.yaml:1: debug is not a list"}},
 		"a mistyped address":   {file("tls-san: 192.168.1.300\n"), []string{`config.yaml:1: tls-san: "192.168.1.300" is neither`}},
 		"a loopback node":      {file("node-ip: 127.0.0.1\n"), []string{"config.yaml:1: node-ip: 127.0.0.1 can't be reached"}},
+		"an IPv6 node":         {file("node-ip: 2001:db8::1\n"), []string{"node-ip: it has no IPv4 address"}},
+		"an empty --config":    {input{args: []string{"--config="}}, []string{"--config: the path is empty"}},
 		"a node among pods":    {file("node-ip: 10.42.0.1\n"), []string{"node-ip: 10.42.0.1 lies in the cluster's own range 10.42.0.0/16"}},
 		"a path in Latin-1":    {file("data-dir: /caf\xe9\n"), []string{"config.yaml:1: data-dir: \"/caf\ufffd\" holds"}},
 		"a home directory":     {file("data-dir: ~/k\n"), []string{"config.yaml:1: data-dir: ~ is only expanded by a shell"}},

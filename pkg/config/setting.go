@@ -16,7 +16,10 @@ const (
 	maxMistakes = 50
 )
 
-var errTooManyItems = fmt.Errorf("more than %d items; shorten the list", maxListItems)
+var (
+	errTooManyItems = fmt.Errorf("more than %d items; shorten the list", maxListItems)
+	errEmptyPath    = errors.New("the path is empty; give one, or leave the option out")
+)
 
 // value is one piece of text, with the place to look if it is wrong.
 type value struct {
@@ -82,7 +85,7 @@ func (s setting) add(c *Config, text string) error {
 	isPath := s.option.kind == kindPath
 	switch {
 	case text == "" && isPath:
-		return errors.New("the path is empty; give one, or leave the option out")
+		return errEmptyPath
 	case text == "":
 		return nil
 	case isPath && !filepath.IsAbs(text) && !strings.HasPrefix(text, "~"):

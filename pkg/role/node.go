@@ -2,7 +2,6 @@ package role
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -36,11 +35,7 @@ func findNode(ctx context.Context, h *lifecycle.Handle, c config.Config) (n node
 		return n, nil
 	}
 
-	primary := slices.IndexFunc(n.addresses, netip.Addr.Is4)
-	if primary < 0 {
-		return n, errors.New("node-ip has no IPv4 address, and the cluster's ranges are IPv4; add one")
-	}
-	n.address = n.addresses[primary]
+	n.address = n.addresses[slices.IndexFunc(n.addresses, netip.Addr.Is4)]
 	// At boot the address may still be on its way from a DHCP server.
 	return n, h.WaitForOthers(ctx, "the address "+n.address.String(), func(context.Context) error {
 		return host.HasAddress(n.address)
