@@ -19,8 +19,10 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # concurrent and import little.
 RACE := appliance/pkg/lifecycle appliance/pkg/logging appliance/pkg/status
 ON_TEST_HOSTS = go test -vet=off -count=1 -v $(if $(SUDO),-exec $(SUDO))
-BINARY := -args -binary=$(CURDIR)/bin/appliance
+BINARY := -args '-binary=$(CURDIR)/bin/appliance'
 
+# Go uses every core by itself, and two set-ups at once would fight over apt.
+.NOTPARALLEL:
 .PHONY: build install test unit e2e bench fuzz vet lint clean
 
 build:
@@ -29,7 +31,7 @@ build:
 	@go build -ldflags '$(LDFLAGS)' -o bin/appliance ./cmd/appliance
 
 install: build
-	$(if $(DESTDIR),,$(SUDO)) install -D -m 0755 bin/appliance $(DESTDIR)$(PREFIX)/bin/appliance
+	$(if $(DESTDIR)$(filter $(HOME)%,$(PREFIX)),,$(SUDO)) install -D -m 0755 bin/appliance '$(DESTDIR)$(PREFIX)/bin/appliance'
 
 test: unit e2e
 
@@ -46,7 +48,7 @@ bench: build
 	@scripts/setup.sh test
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/ $(addprefix k8s.io/kubernetes/cmd/kube-,apiserver controller-manager scheduler)
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/etcd go.etcd.io/etcd/server/v3
-	$(ON_TEST_HOSTS) -timeout 30m -run '^$$' -bench . -benchtime 1x ./tests/bench $(BINARY) -stock=$(CURDIR)/bin/stock
+	$(ON_TEST_HOSTS) -timeout 30m -run '^$$' -bench . -benchtime 1x ./tests/bench $(BINARY) '-stock=$(CURDIR)/bin/stock'
 
 fuzz:
 	@scripts/setup.sh build
