@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -45,5 +46,8 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	// Go would end the process when whatever reads its log goes away.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	ctx, release := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	// The orderly stop writes to the log and the disk, and either may hang.
+	context.AfterFunc(ctx, func() { time.AfterFunc(role.StopLimit, func() { os.Exit(1) }) })
+	return ctx, release
 }

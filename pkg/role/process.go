@@ -18,8 +18,13 @@ import (
 	"appliance/pkg/version"
 )
 
-// stopTimeout leaves a second of the ten that a stop may take.
-const stopTimeout = 9 * time.Second
+const (
+	// StopLimit is when to give up on a role that was told to stop. A stop may
+	// take ten seconds, with the exit itself.
+	StopLimit = 9500 * time.Millisecond
+	// stopTimeout is the components' share of that.
+	stopTimeout = StopLimit - time.Second
+)
 
 // process is what every role has around its components.
 type process struct {
@@ -46,7 +51,7 @@ func (p *process) run(ctx context.Context, role string, components []lifecycle.C
 	if err != nil {
 		return err
 	}
-	if err := logging.Capture(p.log, supervisor.Stopping(), p.abort); err != nil {
+	if err := logging.Capture(p.log, supervisor.Stopping(), p.abortUnless(supervisor.Stopping())); err != nil {
 		return err
 	}
 	lock, err := p.dir.Open()
@@ -86,6 +91,19 @@ func (p *process) abort(cause error) {
 	select {}
 }
 
+// abortUnless is abort for Kubernetes' code, where one during a stop is no fault:
+// the apiserver aborts if it is stopped while it starts.
+func (p *process) abortUnless(stopping <-chan struct{}) logging.AbortFunc {
+	return func(cause error) {
+		select {
+		case <-stopping:
+		default:
+			p.abort(cause)
+		}
+		select {}
+	}
+}
+
 // supervise returns at once on an abort, with no orderly stop: code that wanted
 // to exit has found its state unfit to be written.
 func (p *process) supervise(ctx context.Context, supervisor *lifecycle.Supervisor) error {
@@ -97,9 +115,7 @@ func (p *process) supervise(ctx context.Context, supervisor *lifecycle.Superviso
 	case cause := <-p.aborted:
 		select {
 		case <-supervisor.Stopping():
-			// Not the cause but an effect: the apiserver aborts if it is
-			// stopped while it starts.
-			return <-stopped
+			return errors.Join(<-stopped, cause)
 		default:
 			return cause
 		}

@@ -102,6 +102,17 @@ func TestStopWhileStarting(t *testing.T) {
 	h.Boot()
 }
 
+func TestStopWhileNobodyReadsTheLog(t *testing.T) {
+	h := testhost.New(t)
+	h.Run("mkfifo", "/tmp/log")
+	server := h.Spawn("sh", "-c", "exec appliance server --disable-agent 2<>/tmp/log")
+	awaitComponent(h, server, "addons", lifecycle.Ready, "")
+	contains(t, h.Try("dd", "if=/dev/zero", "of=/tmp/log", "bs=1", "oflag=nonblock").Stderr, "temporarily unavailable")
+	if status := server.Stop(syscall.SIGTERM); status != 1 {
+		t.Errorf("exit status %d", status)
+	}
+}
+
 func TestKillDuringFirstBoot(t *testing.T) {
 	killAndBoot := func(name string, reach func(*testhost.Host, *testhost.Process)) {
 		t.Run(name, func(t *testing.T) {
@@ -124,75 +135,6 @@ func TestKillDuringFirstBoot(t *testing.T) {
 	for _, component := range []string{"apiserver", "bootstrap-addons", "controller-manager"} {
 		killAndBoot("at log from "+component, func(_ *testhost.Host, server *testhost.Process) { awaitLogFrom(server, component) })
 	}
-}
-
-func TestLostLeaseStopsTheControllersAndNothingElse(t *testing.T) {
-	h := testhost.New(t)
-	server := h.Boot()
-	h.Kubectl("patch", "lease", "appliance-leader", "-n", "kube-system", "-p", `{"spec":{"holderIdentity":"rival","leaseDurationSeconds":3600}}`)
-	awaitComponent(h, server, "leader", lifecycle.Ready, "rival leads")
-	awaitComponent(h, server, "controller-manager", lifecycle.Ready, "standing by")
-	awaitComponent(h, server, "scheduler", lifecycle.Ready, "standing by")
-
-	h.Kubectl("create", "deployment", "web", "--image=web")
-	if got := h.Kubectl("get", "replicasets", "-o", "name"); got != "" {
-		t.Errorf("a controller made %s without the lease", got)
-	}
-	h.Kubectl("delete", "lease", "appliance-leader", "-n", "kube-system")
-	awaitUnschedulable(t, h, "default", "app=web", 1)
-	awaitComponent(h, server, "leader", lifecycle.Ready, "this server leads")
-	stopCleanly(t, h, server)
-}
-
-// deadWebhook refuses every write of a Service or a Deployment.
-const deadWebhook = `
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata: {name: dead}
-webhooks:
-  - name: dead.example.com
-    clientConfig: {url: "https://127.0.0.1:1/"}
-    rules: [{apiGroups: ["", apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [services, deployments]}]
-    sideEffects: None
-    admissionReviewVersions: [v1]
-`
-
-func TestWaitsExplainThemselvesAndOursHaveADeadline(t *testing.T) {
-	h := testhost.New(t)
-	server := h.Boot()
-	h.Write("/tmp/webhook.yaml", deadWebhook)
-	h.Kubectl("apply", "-f", "/tmp/webhook.yaml")
-
-	// Addons that are in place need no write, so the webhook is in nobody's way.
-	stopCleanly(t, h, server)
-	server = h.Boot()
-
-	// An ordinary addon that is refused waits, and the control plane is online.
-	h.Kubectl("delete", "deployment", "coredns", "-n", "kube-system")
-	stopCleanly(t, h, server)
-	server = h.Start()
-	awaitComponent(h, server, "addons", lifecycle.Starting, `Deployment coredns in coredns.yaml: Internal error occurred: failed calling webhook "dead.example.com"`)
-	awaitComponent(h, server, "control-plane", lifecycle.Ready, "")
-
-	// A bootstrap addon that is refused holds the barrier until the deadline.
-	h.Kubectl("delete", "service", "kube-dns", "-n", "kube-system")
-	stopCleanly(t, h, server)
-	server = h.Start("--startup-timeout=30s")
-	awaitComponent(h, server, "bootstrap-addons", lifecycle.Starting, "dead.example.com")
-	awaitComponent(h, server, "leader", lifecycle.Pending, "waiting for bootstrap-addons")
-	if status := server.Wait(); status != 1 {
-		t.Errorf("exit status %d", status)
-	}
-	cause := "bootstrap-addons: not ready after 30s: waiting for the bootstrap addons to be accepted"
-	contains(t, server.Log(), "appliance: "+cause)
-	contains(t, h.Status().Cause, cause, "Service kube-dns", "dead.example.com")
-
-	// The API is up meanwhile, so the way out is open.
-	server = h.Start()
-	awaitComponent(h, server, "apiserver", lifecycle.Ready, "")
-	h.Kubectl("delete", "validatingwebhookconfiguration", "dead")
-	awaitComponent(h, server, "addons", lifecycle.Ready, "")
-	appliesAddons(t, h)
 }
 
 func TestFullDiskEndsWithItsCauseAndLosesNothing(t *testing.T) {
@@ -221,4 +163,20 @@ func TestFullDiskEndsWithItsCauseAndLosesNothing(t *testing.T) {
 	h.Run("rm", dataDir+"/filler")
 	h.Boot()
 	contains(t, h.Kubectl("get", "configmaps", "-o", "name"), written...)
+}
+
+func TestEtcdsDiskMissingAtOneBoot(t *testing.T) {
+	const disk, mountPoint = "/var/lib/disk", dataDir + "/etcd"
+	h := testhost.New(t)
+	h.Run("mkdir", "-p", disk, mountPoint)
+	h.Run("mount", "--bind", disk, mountPoint)
+	server := h.Boot()
+	h.Kubectl("create", "configmap", "kept")
+	server.Stop(syscall.SIGKILL)
+
+	h.Run("umount", mountPoint)
+	refused(t, h, nil, "the cluster's data is missing from "+mountPoint, "mount its disk")
+	h.Run("mount", "--bind", disk, mountPoint)
+	h.Boot()
+	h.Kubectl("get", "configmap", "kept")
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-base/configz"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
@@ -35,8 +36,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err != nil {
 		return err
 	}
-	// Upstream gives the apiserver ten seconds, and can't be run again in this
-	// process if it fails at that point.
+	// Upstream gives the apiserver only ten seconds.
 	if err := h.Wait(ctx, "the apiserver", healthz(config.Client)); err != nil {
 		return err
 	}
@@ -45,8 +45,15 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	watching := sync.OnceFunc(func() { close(started) })
 	config.Kubeconfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return watchObserver{next, watching} })
 	defer configz.Delete(app.ConfigzName)
-	return h.Serve(ctx, "the controllers", lifecycle.Closed(started, errors.New("they are not watching yet")),
-		func() error { return app.Run(ctx, config.Complete()) })
+	ready := lifecycle.Closed(started, errors.New("they are not watching yet"))
+	err = h.Serve(ctx, "the controllers", ready, func() error { return app.Run(ctx, config.Complete()) })
+	if err != nil && ready(ctx) != nil {
+		// A run that ends while the controllers are built keeps its informers'
+		// name, which the next needs. This is the one way to free it; it costs
+		// the other components their informers' queue metrics.
+		cache.ResetInformerNamesForTesting()
+	}
+	return err
 }
 
 func healthz(client kubernetes.Interface) lifecycle.Probe {

@@ -106,7 +106,9 @@ func (e *Election) stand(ctx context.Context, h *lifecycle.Handle, lock resource
 			return errors.New("it can't be read or taken; the log says why")
 		}
 	}
-	if h.Wait(ctx, "the leader lease", known) != nil {
+	// One of the cluster's webhooks may refuse the write, and only an API that
+	// stays up lets anyone remove it.
+	if h.WaitForOthers(ctx, "the leader lease", known) != nil {
 		return nil //nolint:nilerr // only the end of ctx ends a wait
 	}
 	for {
