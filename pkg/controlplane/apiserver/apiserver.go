@@ -33,7 +33,26 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	h.Check(ready)
-	return h.Serve(ctx, "/readyz", ready, func() error { return app.Run(ctx, completed) })
+
+	// Upstream can't be stopped while it starts: it hangs, or wants to exit. It
+	// keeps no state of its own, so then it is left to end with the process.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	running, ended := context.WithCancelCause(ctx)
+	defer ended(nil)
+	result := make(chan error, 1)
+	go func() {
+		err := app.Run(serving, completed)
+		stop()
+		result <- err
+		ended(err)
+	}()
+	if err := h.Wait(running, "/readyz", ready); err != nil {
+		return err
+	}
+	h.Ready()
+	<-running.Done()
+	stop()
+	return <-result
 }
 
 // complete does what upstream's command does before it runs, but for taking

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
+	"google.golang.org/grpc"
 
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/logging"
@@ -22,11 +24,17 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 	config := opts.config()
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logging.Zap(h.Log, opts.Abort))
+	var clients atomic.Pointer[grpc.Server]
+	config.ServiceRegister = clients.Store
 	member, err := embed.StartEtcd(config)
 	if err != nil {
 		return err
 	}
 	defer func() {
+		// Close would give the watches that are still open seven seconds.
+		if server := clients.Load(); server != nil {
+			server.Stop()
+		}
 		// Close waits for the listeners, which wait for the member to be ready
 		// or stopped.
 		member.Server.Stop()
