@@ -23,7 +23,7 @@ need() {
 	fi
 	((EUID == 0)) || sudo=(sudo)
 	"${sudo[@]}" apt-get update -q
-	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends ca-certificates "${packages[@]}"
+	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends "${packages[@]}"
 }
 
 # Any Go can fetch the one that go.mod names, since toolchains are published as
@@ -31,7 +31,7 @@ need() {
 need_go() {
 	local want have module
 	want=$(sed -n 's/^go //p' go.mod)
-	need go:golang-go
+	need go:golang-go /etc/ssl/certs/ca-certificates.crt:ca-certificates
 	have=$(GOTOOLCHAIN=local go env GOVERSION)
 	printf '%s\n' "go$want" "$have" | sort -C -V && return
 

@@ -28,7 +28,7 @@ type Report struct {
 func Last(dir datadir.Dir) (Report, error) {
 	// A start that refuses the directory can't leave its cause there.
 	if err := dir.CheckFormat(); err != nil {
-		return Report{Cause: err.Error()}, nil
+		return Report{Cause: err.Error()}, nil //nolint:nilerr // the refusal is the report
 	}
 	run, err := LastRun(dir)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -43,7 +43,7 @@ func commandsReachIt(t *testing.T, h *testhost.Host) {
 func TestCommandsWithoutAServer(t *testing.T) {
 	h := testhost.New(t)
 	h.Write("/tmp/good.yaml", "node-name: Box\n")
-	h.Write("/tmp/bad.yaml", "node-nmae: box\ndebug: sure\n")
+	h.Write("/tmp/bad.yaml", "node-nime: box\ndebug: sure\n")
 	for command, want := range map[string]struct {
 		status int
 		says   string
@@ -54,7 +54,7 @@ func TestCommandsWithoutAServer(t *testing.T) {
 		"config check -c /tmp/good.yaml":  {0, "valid"},
 		"config print -c /tmp/good.yaml":  {0, "node-name: box\n"},
 		"config print -o json --debug":    {0, `"debug": true`},
-		"config check -c /tmp/bad.yaml":   {1, "bad.yaml:1: unknown key \"node-nmae\"; did you mean node-name?\nappliance: /tmp/bad.yaml:2: debug"},
+		"config check -c /tmp/bad.yaml":   {1, "bad.yaml:1: unknown key \"node-nime\"; did you mean node-name?\nappliance: /tmp/bad.yaml:2: debug"},
 		"config chekc":                    {1, "unknown command"},
 		"status":                          {1, "never started"},
 		"status -o xml":                   {1, "choose text or json"},

@@ -109,7 +109,7 @@ func (e *Election) stand(ctx context.Context, h *lifecycle.Handle, lock resource
 	// One of the cluster's webhooks may refuse the write, and only an API that
 	// stays up lets anyone remove it.
 	if h.WaitForOthers(ctx, "the leader lease", known) != nil {
-		return nil //nolint:nilerr // only the end of ctx ends a wait
+		return nil // only the end of ctx ends a wait
 	}
 	for {
 		if leader == lock.Identity() {
