@@ -55,8 +55,12 @@ func TestLoad(t *testing.T) {
 		in   input
 		want func(*Config)
 	}{
-		"nothing":              {input{}, func(*Config) {}},
-		"only comments":        {file("# none\n---\n\n"), func(*Config) {}},
+		"nothing":       {input{}, func(*Config) {}},
+		"only comments": {file("# none\n---\n\n"), func(*Config) {}},
+		"no-break spaces": {
+			file("data-dir:\u00a0/a\u00a0b\ntls-san:\n\u00a0\u00a0-\u00a0a.example\n"),
+			func(c *Config) { c.DataDir, c.TLSSAN = "/a\u00a0b", []string{"a.example"} },
+		},
 		"a comment in Latin-1": {file("# caf\xe9\ndebug: true\n"), func(c *Config) { c.Debug = true }},
 		"keys without values": {
 			file("data-dir:\nnode-name: ''\ntls-san:\n#  - a.example\n"), func(*Config) {},

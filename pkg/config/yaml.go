@@ -32,8 +32,8 @@ func applyYAML(file string, text []byte, c *Config, found *mistakes) {
 }
 
 // tidy removes what editors leave that means nothing, but that YAML refuses:
-// tabs on a blank or comment line, and a comment in a legacy encoding. It keeps
-// the line numbers.
+// tabs on a blank or comment line, a comment in a legacy encoding, and the
+// no-break spaces of text copied from a web page. It keeps the line numbers.
 func tidy(raw []byte) string {
 	// These decoders don't fail: they put U+FFFD for what they can't read, and
 	// no option accepts that in a value.
@@ -42,10 +42,16 @@ func tidy(raw []byte) string {
 	for i, line := range lines {
 		if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' {
 			lines[i] = trimmed
+		} else {
+			lead := beforeValue.FindString(line)
+			lines[i] = strings.ReplaceAll(lead, "\u00a0", " ") + line[len(lead):]
 		}
 	}
 	return strings.Join(lines, "\n")
 }
+
+// beforeValue matches a line's indentation, and its key or dash.
+var beforeValue = regexp.MustCompile(`^[ \x{a0}]*(?:[\w+-]+:|-)?[ \x{a0}]*`)
 
 var syntaxErrorParts = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
