@@ -17,15 +17,20 @@ import (
 // Capture feeds klog, slog and the standard library's log into log, and hands
 // klog's exits to abort. It changes the whole process: call it once, first.
 //
-// Once stopping is closed, their errors are echoes of cancelled requests, and go
-// to debug level.
+// Once stopping is closed, their errors and exits are echoes of cancelled
+// requests. The errors go to debug level, and an exit only parks its caller.
 func Capture(log *logrus.Logger, stopping <-chan struct{}, abort AbortFunc) error {
 	s := &sink{log: log, stopping: stopping}
 	slog.SetDefault(slog.New(handler{sink: s}))
 	// Without the buffer, klog would pass warnings and fatal errors as info.
 	klog.SetLoggerWithOptions(logr.FromSlogHandler(handler{sink: s}),
 		klog.ContextualLogger(true), klog.WriteKlogBuffer(s.writeKlogLine))
-	klog.OsExit = func(code int) { abort(s.exitCause(code)) }
+	klog.OsExit = func(code int) {
+		if s.isStopping() {
+			select {}
+		}
+		abort(s.exitCause(code))
+	}
 	return s.divertEarlyWriters()
 }
 

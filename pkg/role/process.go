@@ -51,7 +51,7 @@ func (p *process) run(ctx context.Context, role string, components []lifecycle.C
 	if err != nil {
 		return err
 	}
-	if err := logging.Capture(p.log, supervisor.Stopping(), p.abortUnless(supervisor.Stopping())); err != nil {
+	if err := logging.Capture(p.log, supervisor.Stopping(), p.abort); err != nil {
 		return err
 	}
 	lock, err := p.dir.Open()
@@ -89,19 +89,6 @@ func (p *process) abort(cause error) {
 	default:
 	}
 	select {}
-}
-
-// abortUnless is abort for Kubernetes' code, where one during a stop is no fault:
-// the apiserver aborts if it is stopped while it starts.
-func (p *process) abortUnless(stopping <-chan struct{}) logging.AbortFunc {
-	return func(cause error) {
-		select {
-		case <-stopping:
-		default:
-			p.abort(cause)
-		}
-		select {}
-	}
 }
 
 // supervise returns at once on an abort, with no orderly stop: code that wanted
