@@ -26,9 +26,7 @@ func RunBootstrap(ctx context.Context, h *lifecycle.Handle, opts Options) error 
 	if err := h.Wait(ctx, "the bootstrap addons to be accepted", applied); err != nil {
 		return err
 	}
-	h.Ready()
-	<-ctx.Done()
-	return nil
+	return h.Idle(ctx, "")
 }
 
 // Run is the component that applies the ordinary addons. It has no deadline for
@@ -48,9 +46,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err := h.WaitForOthers(ctx, "the addons to be accepted", applied); err != nil {
 		return err
 	}
-	h.Ready()
-	<-ctx.Done()
-	return nil
+	return h.Idle(ctx, "")
 }
 
 func prepare(pattern string, opts Options) (applier, lifecycle.Probe, error) {

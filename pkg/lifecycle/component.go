@@ -23,19 +23,7 @@ type Component struct {
 
 // Barrier is a named point that is passed when all of after are ready.
 func Barrier(name string, after ...string) Component {
-	return Component{Name: name, After: after, Run: Once(func() error { return nil })}
-}
-
-// Once makes a component of a step that is ready when it is done.
-func Once(step func() error) RunFunc {
-	return func(ctx context.Context, h *Handle) error {
-		if err := step(); err != nil {
-			return err
-		}
-		h.Ready()
-		<-ctx.Done()
-		return nil
-	}
+	return Component{Name: name, After: after, Run: func(ctx context.Context, h *Handle) error { return h.Idle(ctx, "") }}
 }
 
 // link makes a handle for each component and joins them by their dependencies.

@@ -72,6 +72,14 @@ func (h *Handle) ReadyWith(note string) {
 	}
 }
 
+// Idle is the end of a component whose work is done: it is ready, with a note
+// that may be empty, until ctx ends.
+func (h *Handle) Idle(ctx context.Context, note string) error {
+	h.ReadyWith(note)
+	<-ctx.Done()
+	return nil
+}
+
 // Check sets the probe that tells whether a ready component still works. It
 // runs only when the status is asked for, so it costs nothing while idle.
 func (h *Handle) Check(probe Probe) {

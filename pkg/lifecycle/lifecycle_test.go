@@ -125,7 +125,7 @@ func TestFirstFailureIsTheCause(t *testing.T) {
 				<-ctx.Done()
 				return errRefused
 			}},
-			Component{Name: "etcd", Run: Once(func() error { return errDisk })},
+			Component{Name: "etcd", Run: func(context.Context, *Handle) error { return errDisk }},
 			j.slow("apiserver", 0, "etcd"),
 		)
 		if err := <-r.done; !errors.Is(err, errDisk) || err.Error() != "etcd: disk full" {

@@ -19,8 +19,8 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 		return err
 	}
 	api := host.Port{Address: fmt.Sprintf(":%d", s.config.HTTPSListenPort), Purpose: "the API", Flag: "--https-listen-port"}
-	// The process's exit closes this. An apiserver that is stopped while it
-	// starts returns with its accept loop running, and panics if that fails.
+	// The process's exit closes this. An apiserver that isn't ready at a stop is
+	// left running, and panics if its listener fails.
 	if s.listener, err = api.Listen(); err != nil {
 		return err
 	}
@@ -35,9 +35,7 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 	if s.id, err = s.dir.ServerID(); err != nil {
 		return err
 	}
-	h.ReadyWith(fmt.Sprintf("%s at %s", s.node.name, s.node.address))
-	<-ctx.Done()
-	return nil
+	return h.Idle(ctx, fmt.Sprintf("%s at %s", s.node.name, s.node.address))
 }
 
 // preparePKI makes or renews the certificates, and hands out the admin's.
@@ -70,7 +68,5 @@ func (s *server) preparePKI(ctx context.Context, h *lifecycle.Handle) error {
 	if err := s.record.SetAccess(url, s.config.WriteKubeconfig); err != nil {
 		return err
 	}
-	h.ReadyWith("the admin kubeconfig is " + s.config.WriteKubeconfig)
-	<-ctx.Done()
-	return nil
+	return h.Idle(ctx, "the admin kubeconfig is "+s.config.WriteKubeconfig)
 }
