@@ -76,14 +76,23 @@ func (b firstBoot) discard() error {
 }
 
 func (b firstBoot) finish() error {
+	created, err := datadir.Exists(b.record)
+	if err == nil && !created {
+		err = b.commit()
+	}
+	if err != nil {
+		return err
+	}
+	// Also at a later start: the first may have been killed just before this.
+	return datadir.Remove(b.member(markerName))
+}
+
+func (b firstBoot) commit() error {
 	// etcd syncs its files, but not all the directories that lead to them.
 	for _, dir := range []string{b.member("snap"), b.member()} {
 		if err := datadir.SyncDir(dir); err != nil {
 			return err
 		}
 	}
-	if err := datadir.WriteFile(b.record, nil, 0o644); err != nil {
-		return err
-	}
-	return datadir.Remove(b.member(markerName))
+	return datadir.WriteFile(b.record, nil, 0o644)
 }
