@@ -56,16 +56,12 @@ func prepareOurs(*testing.B, *testhost.Host) contender {
 func measure(b *testing.B, prepare func(*testing.B, *testhost.Host) contender) (s sample) {
 	h := testhost.New(b)
 	h.Run("ip", "link", "set", "lo", "up")
-	h.Run("ip", "link", "add", "eth0", "up", "type", "bridge")
-	h.Run("ip", "address", "add", nodeAddress+"/24", "dev", "eth0")
+	h.AddLink("eth0", nodeAddress+"/24")
 	start := prepare(b, h)
 
 	began := time.Now()
 	processes := start(h, func(p *testhost.Process) {
-		p.Await("the kubeconfig", func() error {
-			_, err := os.Stat(h.Path(adminKubeconfig))
-			return err
-		})
+		p.AwaitFile(testhost.AdminKubeconfig)
 		api := h.Admin().RESTClient()
 		p.Await("/readyz", func() error { return api.Get().AbsPath("/readyz").MaxRetries(0).Do(b.Context()).Error() })
 		s.apiReady = time.Since(began).Seconds()

@@ -15,10 +15,9 @@ import (
 )
 
 const (
-	nodeAddress     = "192.0.2.10"
-	adminKubeconfig = "/etc/appliance/admin.kubeconfig"
-	stockDir        = "/var/lib/stock/"
-	apiURL          = "https://127.0.0.1:6443"
+	nodeAddress = "192.0.2.10"
+	stockDir    = "/var/lib/stock/"
+	apiURL      = "https://127.0.0.1:6443"
 )
 
 var stockBinaries = flag.String("stock", "", "directory of upstream's own binaries")
@@ -36,7 +35,7 @@ func prepareStock(b *testing.B, h *testhost.Host) contender {
 	}), false, time.Now())
 	testhost.Must(b, err)
 	for name, path := range map[pki.Name]string{
-		pki.Admin: adminKubeconfig, pki.ControllerManager: in.Kubeconfig(pki.ControllerManager), pki.Scheduler: in.Kubeconfig(pki.Scheduler),
+		pki.Admin: testhost.AdminKubeconfig, pki.ControllerManager: in.Kubeconfig(pki.ControllerManager), pki.Scheduler: in.Kubeconfig(pki.Scheduler),
 	} {
 		text, err := outside.PortableKubeconfig(name, apiURL)
 		testhost.Must(b, errors.Join(err, datadir.WriteFile(h.Path(path), text, 0o600)))

@@ -3,7 +3,6 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -114,26 +113,21 @@ func TestStopWhileNobodyReadsTheLog(t *testing.T) {
 }
 
 func TestKillDuringFirstBoot(t *testing.T) {
-	killAndBoot := func(name string, reach func(*testhost.Host, *testhost.Process)) {
+	killAndBoot := func(name string, reach func(*testhost.Process)) {
 		t.Run(name, func(t *testing.T) {
 			h := testhost.New(t)
 			server := h.Start()
-			reach(h, server)
+			reach(server)
 			server.Stop(syscall.SIGKILL)
 			h.Boot()
 			awaitUnschedulable(t, h, "kube-system", "k8s-app=kube-dns", 2)
 		})
 	}
 	for _, path := range []string{"", "pki", "pki/cluster-ca.key", "pki/apiserver.key", "etcd/member", "etcd/member/snap/db", "etcd/member/wal"} {
-		killAndBoot("at file /"+path, func(h *testhost.Host, server *testhost.Process) {
-			server.Await(path, func() error {
-				_, err := os.Stat(h.Path(dataDir + "/" + path))
-				return err
-			})
-		})
+		killAndBoot("at file /"+path, func(server *testhost.Process) { server.AwaitFile(dataDir + "/" + path) })
 	}
 	for _, component := range []string{"apiserver", "bootstrap-addons", "controller-manager"} {
-		killAndBoot("at log from "+component, func(_ *testhost.Host, server *testhost.Process) { awaitLogFrom(server, component) })
+		killAndBoot("at log from "+component, func(server *testhost.Process) { awaitLogFrom(server, component) })
 	}
 }
 

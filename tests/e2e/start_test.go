@@ -81,7 +81,7 @@ func TestBadStarts(t *testing.T) {
 			refused(t, h, []string{"--log-format=json"}, `"msg":"host: the hostname \"my_box\" is not a valid node name`, "--node-name")
 		},
 		"an address among the pods'": func(t *testing.T, h *testhost.Host) {
-			addLink(h, "eth0", "10.42.0.1/24")
+			h.AddLink("eth0", "10.42.0.1/24")
 			refused(t, h, nil, "10.42.0.1 lies in the cluster's own range", "--node-ip")
 		},
 	} {
@@ -89,17 +89,11 @@ func TestBadStarts(t *testing.T) {
 	}
 }
 
-// addLink gives the host an interface that leads nowhere.
-func addLink(h *testhost.Host, name, address string) {
-	h.Run("ip", "link", "add", name, "up", "type", "bridge")
-	h.Run("ip", "address", "add", address, "dev", name)
-}
-
 func TestAddressesAndPlaces(t *testing.T) {
 	h := testhost.New(t)
 	h.Write("/etc/appliance/config.yaml", "data-dir: /var/lib/my cluster\n")
-	addLink(h, "eth0", "192.0.2.10/24")
-	addLink(h, "eth1", "198.51.100.10/24")
+	h.AddLink("eth0", "192.0.2.10/24")
+	h.AddLink("eth1", "198.51.100.10/24")
 	h.Run("ip", "route", "add", "default", "via", "198.51.100.1")
 	server := h.Boot()
 	awaitEndpoint(t, h, "198.51.100.10")
@@ -113,7 +107,7 @@ func TestAddressesAndPlaces(t *testing.T) {
 	// that comes late.
 	server = h.Start("--node-ip=203.0.113.10", "--node-name=moved", "--https-listen-port=7443", "--write-kubeconfig=/run/admin")
 	awaitComponent(h, server, "host", lifecycle.Starting, "waiting for the address 203.0.113.10")
-	addLink(h, "eth2", "203.0.113.10/24")
+	h.AddLink("eth2", "203.0.113.10/24")
 	awaitComponent(h, server, "addons", lifecycle.Ready, "")
 	h.Kubectl("get", "configmap", "kept")
 	h.Write("/tmp/remote", h.Run("appliance", "kubeconfig"))

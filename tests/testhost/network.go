@@ -58,10 +58,20 @@ func (h *Host) Occupy(address string) {
 	h.t.Cleanup(func() { Must(h.t, listener.Close()) })
 }
 
+// AddLink gives the host an interface that leads nowhere.
+func (h *Host) AddLink(name, address string) {
+	h.t.Helper()
+	h.Run("ip", "link", "add", name, "up", "type", "bridge")
+	h.Run("ip", "address", "add", address, "dev", name)
+}
+
+// AdminKubeconfig is where a server writes it by default.
+const AdminKubeconfig = "/etc/appliance/admin.kubeconfig"
+
 // AdminConfig reads the admin kubeconfig, for a client inside the host.
 func (h *Host) AdminConfig() *rest.Config {
 	h.t.Helper()
-	config, err := clientcmd.RESTConfigFromKubeConfig(h.Read("/etc/appliance/admin.kubeconfig"))
+	config, err := clientcmd.RESTConfigFromKubeConfig(h.Read(AdminKubeconfig))
 	Must(h.t, err)
 	return config
 }

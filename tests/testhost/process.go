@@ -61,6 +61,15 @@ func (p *Process) Await(what string, check func() error) {
 	await(p.host.t, what, p.exited, check)
 }
 
+// AwaitFile waits for one of the host's files to exist.
+func (p *Process) AwaitFile(path string) {
+	p.host.t.Helper()
+	p.Await(path, func() error {
+		_, err := os.Stat(p.host.Path(path))
+		return err
+	})
+}
+
 // Stop sends a signal, and returns the exit status: -1 if the signal killed it.
 func (p *Process) Stop(signal syscall.Signal) int {
 	p.host.t.Helper()
