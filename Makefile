@@ -28,6 +28,7 @@ BINARY := -args '-binary=$(CURDIR)/bin/appliance'
 build:
 	@scripts/setup.sh build
 	@echo 'building bin/appliance (the first time takes a quarter of an hour on two cores)'
+	@scripts/payload.sh
 	@go build -ldflags '$(LDFLAGS)' -o bin/appliance ./cmd/appliance
 
 install: build
@@ -66,4 +67,4 @@ lint:
 	shellcheck .ci/run scripts/*.sh
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin .tools pkg/node/payload/files/*.*

@@ -1,18 +1,20 @@
 #!/usr/bin/env bash
-# Installs what a make target lacks: scripts/setup.sh build|test|lint
+# Installs what a make target lacks: scripts/setup.sh build|run|test|lint
 #
-# System programs come from apt. Go and golangci-lint go into .tools/, which the
-# Makefile puts on the PATH.
+# System programs come from apt. Go, golangci-lint and the busybox for test
+# images go into .tools/.
 set -euo pipefail
 
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
 PATH=$tools/go/bin:$tools/bin:$PATH:/usr/sbin:/sbin
 golangci_lint=2.12.2
+sudo=()
+((EUID == 0)) || sudo=(sudo)
 
 # need FILE:PACKAGE... installs the package of each program or file that is missing.
 need() {
-	local pair packages=() sudo=()
+	local pair packages=()
 	for pair; do
 		command -v "${pair%:*}" >/dev/null || [[ ${pair%:*} == /* && -e ${pair%:*} ]] || packages+=("${pair#*:}")
 	done
@@ -21,7 +23,6 @@ need() {
 		echo "setup: this machine has no apt; install its counterparts of: ${packages[*]}" >&2
 		exit 1
 	fi
-	((EUID == 0)) || sudo=(sudo)
 	"${sudo[@]}" apt-get update -q
 	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -q -y --no-install-recommends "${packages[@]}"
 }
@@ -49,6 +50,21 @@ need_go() {
 	hash -r
 }
 
+# Installing the package would push out the machine's own busybox.
+need_busybox() {
+	[[ -x $tools/busybox ]] && return
+	local work=$tools/busybox.new
+	rm -rf "$work"
+	mkdir -p "$work"
+	(
+		cd "$work"
+		apt-get download -q busybox-static 2>/dev/null || { "${sudo[@]}" apt-get update -q && apt-get download -q busybox-static; }
+		dpkg-deb -x ./*.deb .
+	)
+	find "$work" -type f -path '*/bin/busybox' -exec mv {} "$tools/busybox" ';'
+	rm -rf "$work"
+}
+
 need_golangci_lint() {
 	[[ $(golangci-lint version --short 2>/dev/null) == "$golangci_lint" ]] && return
 	mkdir -p "$tools/bin"
@@ -60,16 +76,21 @@ need_golangci_lint() {
 	fi
 }
 
+compiler=(gcc:gcc /usr/include/stdlib.h:libc6-dev /usr/include/seccomp.h:libseccomp-dev pkg-config:pkg-config)
+lab=(nft:nftables mount:mount)
+
 case ${1:-} in
-build) ;;
-test) need gcc:gcc /usr/include/stdlib.h:libc6-dev ip:iproute2 ss:iproute2 nsenter:util-linux mount:mount ;;
+build) need "${compiler[@]}" ;;
+run) need "${compiler[@]}" "${lab[@]}" ;;
+test) need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps ;;
 lint) need shellcheck:shellcheck ;;
 *)
-	echo "usage: scripts/setup.sh build|test|lint" >&2
+	echo "usage: scripts/setup.sh build|run|test|lint" >&2
 	exit 2
 	;;
 esac
 need_go
-if [[ $1 == lint ]]; then
-	need_golangci_lint
-fi
+case $1 in
+run | test) need_busybox ;;
+lint) need_golangci_lint ;;
+esac

@@ -64,3 +64,26 @@ subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: User
     name: system:kube-addon-manager
+---
+# Gives a server's Node its role and its taint.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: appliance:registrar
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: appliance:registrar
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: appliance:registrar
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: User
+    name: system:appliance:registrar

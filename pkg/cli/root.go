@@ -4,14 +4,19 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"appliance/pkg/logging"
 )
 
-// errReported ends a command that has already said what is wrong.
-var errReported = errors.New("already reported")
+// exitStatus ends a command that has already said what is wrong.
+type exitStatus int
+
+const errReported exitStatus = 1
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // Run executes a command line, and returns the exit status.
 func Run(args []string) int {
@@ -24,18 +29,19 @@ func Run(args []string) int {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serverCommand(), statusCommand(), kubectlCommand(), kubeconfigCommand(), configCommand(), versionCommand())
+	root.AddCommand(serverCommand(), statusCommand(), kubectlCommand(), crictlCommand(), kubeconfigCommand(), configCommand(), labCommand(), versionCommand())
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
-	root.SetArgs(args[1:])
+	root.SetArgs(commandLine(args))
 	err := root.Execute()
 	if err == nil {
 		return 0
 	}
-	if !errors.Is(err, errReported) {
-		complain(err)
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
 	}
+	complain(err)
 	return 1
 }
 
@@ -43,7 +49,7 @@ func Run(args []string) int {
 func complain(err error) {
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
 		if line != "" {
-			fmt.Fprintln(os.Stderr, "appliance:", line)
+			_, _ = fmt.Fprintln(logging.Stderr(), "appliance:", line)
 		}
 	}
 }

@@ -18,7 +18,9 @@ func serverCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "server",
 		Short: "Run a server",
-		Long: `Run a server: etcd, the apiserver, the controller-manager and the scheduler.
+		Long: `Run a server: etcd, the apiserver, the controller-manager and the scheduler,
+and a node with containerd, the kubelet and the service proxy. Ordinary pods run
+on that node only with --schedulable.
 
 Each flag is also a key in the config file, and a variable such as
 APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,

@@ -28,6 +28,7 @@ type Config struct {
 	TLSSAN          []string      `yaml:"tls-san"`
 	HTTPSListenPort uint16        `yaml:"https-listen-port"`
 	DisableAgent    bool          `yaml:"disable-agent"`
+	Schedulable     bool          `yaml:"schedulable"`
 	StartupTimeout  time.Duration `yaml:"startup-timeout"`
 	LogFormat       LogFormat     `yaml:"log-format"`
 	Debug           bool          `yaml:"debug"`

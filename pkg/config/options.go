@@ -25,11 +25,13 @@ func options() []option {
 			func(c *Config) *uint16 { return &c.HTTPSListenPort }, parsePort),
 		toggle("disable-agent", "run the control plane only, with no node",
 			func(c *Config) *bool { return &c.DisableAgent }),
+		toggle("schedulable", "let ordinary pods run on this server, by leaving off its NoSchedule taint",
+			func(c *Config) *bool { return &c.Schedulable }),
 		scalar("startup-timeout", "`duration` that each component has to become ready",
 			func(c *Config) *time.Duration { return &c.StartupTimeout }, parseDuration),
 		scalar("log-format", "`format` of the log: text or json",
 			func(c *Config) *LogFormat { return &c.LogFormat }, parseLogFormat),
-		toggle("debug", "also log the informational messages of etcd and Kubernetes",
+		toggle("debug", "also log the informational messages of etcd, containerd and Kubernetes",
 			func(c *Config) *bool { return &c.Debug }),
 	}
 }

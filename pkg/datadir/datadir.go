@@ -12,6 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Run holds what must not outlast a boot, such as sockets and pods' addresses.
+// A machine runs one node, so it is the same for every data directory.
+const Run = "/run/appliance"
+
 // Dir is the path of a data directory.
 type Dir string
 
@@ -37,6 +41,15 @@ func (d Dir) HasEtcdData() (bool, error) {
 
 // VolumePlugins is where FlexVolume drivers are looked for.
 func (d Dir) VolumePlugins() string { return d.join("volume-plugins") }
+
+// Bin holds the payload's programs.
+func (d Dir) Bin() string { return d.join("bin") }
+
+// Containerd holds the node's images and its containers' files.
+func (d Dir) Containerd() string { return d.join("containerd") }
+
+// Images is where the user puts image archives.
+func (d Dir) Images() string { return d.join("images") }
 
 // LastRun is the record of the current or the last run.
 func (d Dir) LastRun() string { return d.join("last-run.json") }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,7 +18,16 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 	if holds(path, data, mode) {
 		return nil
 	}
-	if err := replace(path, data, mode); err != nil {
+	return WriteFrom(path, mode, func(out io.Writer) error {
+		_, err := out.Write(data)
+		return err
+	})
+}
+
+// WriteFrom is WriteFile for content that is too large to hold in memory. It
+// always writes.
+func WriteFrom(path string, mode fs.FileMode, write func(io.Writer) error) error {
+	if err := replace(path, mode, write); err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return nil
@@ -32,7 +42,7 @@ func holds(path string, data []byte, mode fs.FileMode) bool {
 	return err == nil && bytes.Equal(current, data)
 }
 
-func replace(path string, data []byte, mode fs.FileMode) error {
+func replace(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	// Renaming would put a plain file in the place of a device or a pipe.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file; choose another path")
@@ -46,8 +56,7 @@ func replace(path string, data []byte, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	_, err = temp.Write(data)
-	if err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err == nil {
+	if err = errors.Join(write(temp), temp.Chmod(mode), temp.Sync(), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {

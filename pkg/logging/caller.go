@@ -5,8 +5,11 @@ import (
 	"strings"
 )
 
-// sharedComponent is for goroutines that run only in shared libraries.
-const sharedComponent = "kubernetes"
+const (
+	// sharedComponent is for goroutines that run only in shared libraries.
+	sharedComponent     = "kubernetes"
+	containerdComponent = "containerd"
+)
 
 // owner tells which component a function belongs to, or "".
 func owner(function string) string {
@@ -24,6 +27,11 @@ func owner(function string) string {
 		{"k8s.io/apiextensions-apiserver", "apiserver"},
 		{"k8s.io/kube-aggregator", "apiserver"},
 		{"k8s.io/client-go/tools/leaderelection", "leader"},
+		{"k8s.io/kubernetes/cmd/kubelet", "kubelet"},
+		{"k8s.io/kubernetes/pkg/kubelet", "kubelet"},
+		{"github.com/google/cadvisor", "kubelet"},
+		{"k8s.io/kubernetes/pkg/proxy", "service-proxy"},
+		{"github.com/containerd/", containerdComponent},
 	} {
 		if strings.HasPrefix(function, row.prefix) {
 			return row.component

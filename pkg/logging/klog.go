@@ -14,29 +14,27 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Capture feeds klog, slog and the standard library's log into log, and hands
-// klog's exits to abort. It changes the whole process: call it once, first.
+// Capture feeds klog, slog, the standard library's log, logrus's own logger and
+// os.Stderr into log, and hands their exits to abort. It changes the whole
+// process: call it once, first.
 //
 // Once stopping is closed, their errors and exits are echoes of cancelled
 // requests. The errors go to debug level, and an exit only parks its caller.
 func Capture(log *logrus.Logger, stopping <-chan struct{}, abort AbortFunc) error {
-	s := &sink{log: log, stopping: stopping}
+	s := &sink{log: log, stopping: stopping, abort: abort}
 	slog.SetDefault(slog.New(handler{sink: s}))
 	// Without the buffer, klog would pass warnings and fatal errors as info.
 	klog.SetLoggerWithOptions(logr.FromSlogHandler(handler{sink: s}),
 		klog.ContextualLogger(true), klog.WriteKlogBuffer(s.writeKlogLine))
-	klog.OsExit = func(code int) {
-		if s.isStopping() {
-			select {}
-		}
-		abort(s.exitCause(code))
-	}
-	return s.divertEarlyWriters()
+	klog.OsExit = s.exit
+	s.captureLogrus()
+	return s.divertStderr()
 }
 
 type sink struct {
 	log      *logrus.Logger
 	stopping <-chan struct{}
+	abort    AbortFunc
 
 	mu sync.Mutex
 	// klog's exit carries no cause. It is the first fatal message or, for code
@@ -46,13 +44,18 @@ type sink struct {
 }
 
 func (s *sink) write(level logrus.Level, message string, fields logrus.Fields) {
+	s.writeFor(callingComponent, level, message, fields)
+}
+
+// writeFor asks for the component only if the message is logged.
+func (s *sink) writeFor(owner func() string, level logrus.Level, message string, fields logrus.Fields) {
 	if s.isStopping() || isRoutine(message) {
-		level = logrus.DebugLevel
+		level = max(level, logrus.DebugLevel)
 	}
 	if !s.log.IsLevelEnabled(level) {
 		return
 	}
-	component := callingComponent()
+	component := owner()
 	if level <= logrus.ErrorLevel {
 		cause := component + ": " + message
 		if err, ok := fields["err"]; ok {
@@ -61,6 +64,13 @@ func (s *sink) write(level logrus.Level, message string, fields logrus.Fields) {
 		s.remember(cause, level == logrus.FatalLevel)
 	}
 	s.log.WithFields(fields).WithField(componentKey, component).Log(level, message)
+}
+
+func (s *sink) exit(code int) {
+	if s.isStopping() {
+		select {}
+	}
+	s.abort(s.exitCause(code))
 }
 
 func (s *sink) isStopping() bool {
@@ -131,6 +141,10 @@ func (h handler) Handle(_ context.Context, record slog.Record) error {
 	fields := make(logrus.Fields, len(h.attrs)+record.NumAttrs())
 	for _, attr := range slices.AppendSeq(slices.Clip(h.attrs), record.Attrs) {
 		fields[attr.Key] = attr.Value.String()
+	}
+	if record.Level >= slog.LevelError && precedesKubeletExit(record) {
+		h.sink.write(logrus.FatalLevel, record.Message, fields)
+		h.sink.exit(1)
 	}
 	h.sink.write(levelOf(record.Level), record.Message, fields)
 	return nil

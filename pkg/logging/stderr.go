@@ -4,26 +4,32 @@ import (
 	"bufio"
 	"encoding/json"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 
 	"github.com/sirupsen/logrus"
 )
 
-// divertEarlyWriters catches the loggers that took os.Stderr while the program
-// initialized and can't be given another output, like that of the apiserver's
-// etcd client. The file that they hold becomes a pipe into the stream.
-// Descriptor 2 is left alone, so that a crash report still gets out.
-func (s *sink) divertEarlyWriters() error {
+// stderr is a copy of the file, which divertStderr leaves alone.
+var stderr = *os.Stderr
+
+// Stderr is the process's standard error, even after Capture.
+func Stderr() *os.File { return &stderr }
+
+// divertStderr turns os.Stderr into a pipe into the stream. That catches the
+// loggers that took it while the program initialized, like that of the
+// apiserver's etcd client, and what containerd copies from its shims. Descriptor
+// 2 is left alone, so that a crash report still gets out.
+func (s *sink) divertStderr() error {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	held, genuine := os.Stderr, *os.Stderr
-	*held, os.Stderr = *writer, &genuine
-	if s.log.Out == held {
-		s.log.SetOutput(os.Stderr)
+	if s.log.Out == os.Stderr {
+		s.log.SetOutput(Stderr())
 	}
+	*os.Stderr = *writer
 	go func() {
 		defer runtime.KeepAlive(writer)
 		for lines := bufio.NewReader(reader); ; {
@@ -37,7 +43,18 @@ func (s *sink) divertEarlyWriters() error {
 	return nil
 }
 
+// shimLine is logrus's text format.
+var shimLine = regexp.MustCompile(`^time="[^"]*" level=(\w+) msg=(.*)`)
+
 func (s *sink) writeStrayLine(line string) {
+	if parts := shimLine.FindStringSubmatch(line); parts != nil {
+		level := logrus.DebugLevel
+		if parsed, err := logrus.ParseLevel(parts[1]); err != nil || parsed <= logrus.WarnLevel {
+			level = logrus.WarnLevel
+		}
+		s.writeFor(func() string { return containerdComponent }, level, "shim: "+parts[2], nil)
+		return
+	}
 	var entry struct{ Level, Logger, Msg, Error string }
 	if json.Unmarshal([]byte(line), &entry) != nil || entry.Msg == "" {
 		s.write(logrus.WarnLevel, line, nil)

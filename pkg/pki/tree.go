@@ -35,6 +35,14 @@ const (
 	AddonManager      Name = "addon-manager"
 )
 
+// The certificates of a server that is also a node.
+const (
+	Node          Name = "node"
+	KubeletServer Name = "kubelet-server"
+	Proxy         Name = "service-proxy"
+	Registrar     Name = "registrar"
+)
+
 // FrontProxyUser is the only name whose identity headers the apiserver and
 // extension servers believe.
 const FrontProxyUser = "front-proxy-client"
@@ -95,6 +103,26 @@ func ServerLeaves(facts ServerFacts) []Leaf {
 		{Name: EtcdPeer, Signer: EtcdCA, User: "etcd-peer", Usages: both, Hosts: loopback},
 		{Name: EtcdClient, Signer: EtcdCA, User: "kube-apiserver-etcd-client", Usages: client},
 	}
+	return withLifetime(leaves)
+}
+
+// NodeLeaves lists the further certificates of a server that runs pods.
+func NodeLeaves(name string, addresses []netip.Addr) []Leaf {
+	hosts := []string{name}
+	for _, address := range addresses {
+		hosts = append(hosts, address.String())
+	}
+	user, nodes := "system:node:"+name, []string{"system:nodes"}
+	client := []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	return withLifetime([]Leaf{
+		{Name: Node, Signer: ClusterCA, User: user, Groups: nodes, Usages: client},
+		{Name: KubeletServer, Signer: KubeletCA, User: user, Groups: nodes, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, Hosts: hosts},
+		{Name: Proxy, Signer: ClusterCA, User: "system:kube-proxy", Usages: client},
+		{Name: Registrar, Signer: ClusterCA, User: "system:appliance:registrar", Usages: client},
+	})
+}
+
+func withLifetime(leaves []Leaf) []Leaf {
 	for i := range leaves {
 		leaves[i].Lifetime = leafLifetime
 	}

@@ -18,6 +18,11 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 	if err := host.EnsureLoopback(); err != nil {
 		return err
 	}
+	if !s.config.DisableAgent {
+		if err := s.checkHost(); err != nil {
+			return err
+		}
+	}
 	api := host.Port{Address: fmt.Sprintf(":%d", s.config.HTTPSListenPort), Purpose: "the API", Flag: "--https-listen-port"}
 	// The process's exit closes this. An apiserver that isn't ready at a stop is
 	// left running, and panics if its listener fails.
@@ -29,13 +34,13 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 			return err
 		}
 	}
-	if s.node, err = findNode(ctx, h, s.config); err != nil {
+	if s.machine, err = findMachine(ctx, h, s.config); err != nil {
 		return err
 	}
 	if s.id, err = s.dir.ServerID(); err != nil {
 		return err
 	}
-	return h.Idle(ctx, fmt.Sprintf("%s at %s", s.node.name, s.node.address))
+	return h.Idle(ctx, fmt.Sprintf("%s at %s", s.machine.name, s.machine.address))
 }
 
 // preparePKI makes or renews the certificates, and hands out the admin's.
@@ -44,10 +49,14 @@ func (s *server) preparePKI(ctx context.Context, h *lifecycle.Handle) error {
 	if err != nil {
 		return err
 	}
-	issued, err := s.pki.Ensure(pki.ServerLeaves(pki.ServerFacts{
-		NodeName: s.node.name, NodeAddresses: s.node.addresses, ExtraHosts: s.config.TLSSAN,
+	leaves := pki.ServerLeaves(pki.ServerFacts{
+		NodeName: s.machine.name, NodeAddresses: s.machine.addresses, ExtraHosts: s.config.TLSSAN,
 		APIService: s.config.Network.APIService(), ClusterDomain: s.config.Network.Domain,
-	}), hasData, time.Now())
+	})
+	if !s.config.DisableAgent {
+		leaves = append(leaves, pki.NodeLeaves(s.machine.name, s.machine.addresses)...)
+	}
+	issued, err := s.pki.Ensure(leaves, hasData, time.Now())
 	if err != nil {
 		return err
 	}
@@ -64,7 +73,7 @@ func (s *server) preparePKI(ctx context.Context, h *lifecycle.Handle) error {
 	if err := datadir.WriteFile(s.config.WriteKubeconfig, kubeconfig, 0o600); err != nil {
 		return fmt.Errorf("%w; --write-kubeconfig names another place", err)
 	}
-	url := "https://" + netip.AddrPortFrom(s.node.address, s.config.HTTPSListenPort).String()
+	url := "https://" + netip.AddrPortFrom(s.machine.address, s.config.HTTPSListenPort).String()
 	if err := s.record.SetAccess(url, s.config.WriteKubeconfig); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package role
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 
@@ -16,19 +15,20 @@ import (
 	"appliance/pkg/controlplane/leader"
 	"appliance/pkg/controlplane/scheduler"
 	"appliance/pkg/lifecycle"
+	"appliance/pkg/node/registration"
 	"appliance/pkg/pki"
 )
 
 // Server runs the server role until ctx ends or a component fails. It can be
 // called once in a process, which must exit when it returns.
 func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
-	if !c.DisableAgent {
-		return errors.New("this release has no node components; add --disable-agent to run the control plane alone")
-	}
-	s := &server{process: newProcess(c, log), election: leader.NewElection()}
+	s := &server{election: leader.NewElection(), node: node{
+		process:  newProcess(c, log),
+		localURL: fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort),
+		taints:   registration.Taints(c.Schedulable),
+	}}
 	s.pki = pki.Store(s.dir.PKI())
-	s.localURL = fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort)
-	return s.run(ctx, "server", []lifecycle.Component{
+	components := []lifecycle.Component{
 		{Name: "host", Run: s.prepareHost},
 		{Name: "pki", After: []string{"host"}, Run: s.preparePKI},
 		{Name: "etcd", After: []string{"pki"}, Run: s.runEtcd},
@@ -39,18 +39,20 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "scheduler", After: []string{"leader"}, Run: s.election.Lead(s.runScheduler)},
 		lifecycle.Barrier("control-plane", "controller-manager", "scheduler"),
 		{Name: "addons", After: []string{"control-plane"}, Run: s.election.Lead(s.runAddons)},
-	})
+	}
+	if !c.DisableAgent {
+		components = append(components, lifecycle.Component{Name: "registration", After: []string{"bootstrap-addons"}, Run: s.runRegistration})
+		components = append(components, s.nodeComponents("registration")...)
+	}
+	return s.run(ctx, "server", components)
 }
 
 type server struct {
-	*process
-	pki      pki.Store
-	localURL string
+	node
 	election *leader.Election
 
 	// These are set by the host component, which all others come after.
 	id       string
-	node     node
 	listener net.Listener
 }
 
@@ -60,7 +62,7 @@ func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
 
 func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 	return apiserver.Run(ctx, h, apiserver.Options{
-		Listener: s.listener, LocalURL: s.localURL, Advertise: s.node.address,
+		Listener: s.listener, LocalURL: s.localURL, Advertise: s.machine.address,
 		Services: s.config.Network.Services, ClusterDomain: s.config.Network.Domain,
 		EtcdURL: etcd.ClientURL, PKI: s.pki,
 	})
@@ -79,6 +81,12 @@ func (s *server) runControllers(ctx context.Context, h *lifecycle.Handle) error 
 
 func (s *server) runScheduler(ctx context.Context, h *lifecycle.Handle) error {
 	return scheduler.Run(ctx, h, scheduler.Options{LocalURL: s.localURL, PKI: s.pki})
+}
+
+func (s *server) runRegistration(ctx context.Context, h *lifecycle.Handle) error {
+	return registration.Run(ctx, h, registration.Options{
+		Client: s.pki.Client(pki.Registrar, s.localURL), NodeName: s.machine.name, Schedulable: s.config.Schedulable,
+	})
 }
 
 func (s *server) runBootstrapAddons(ctx context.Context, h *lifecycle.Handle) error {

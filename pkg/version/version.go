@@ -15,6 +15,7 @@ type Info struct {
 	Appliance  string `json:"appliance"`
 	Kubernetes string `json:"kubernetes"`
 	Etcd       string `json:"etcd"`
+	Containerd string `json:"containerd"`
 	Go         string `json:"go"`
 	Platform   string `json:"platform"`
 }
@@ -25,6 +26,7 @@ func Get() Info {
 		Appliance:  release,
 		Kubernetes: module("k8s.io/kubernetes"),
 		Etcd:       module("go.etcd.io/etcd/server/v3"),
+		Containerd: module("github.com/containerd/containerd/v2"),
 		Go:         runtime.Version(),
 		Platform:   runtime.GOOS + "/" + runtime.GOARCH,
 	}
@@ -32,7 +34,7 @@ func Get() Info {
 
 // String renders the releases for people.
 func (i Info) String() string {
-	return fmt.Sprintf("appliance %s\nkubernetes %s\netcd %s\n%s %s\n", i.Appliance, i.Kubernetes, i.Etcd, i.Go, i.Platform)
+	return fmt.Sprintf("appliance %s\nkubernetes %s\netcd %s\n%s %s\ncontainerd %s\n", i.Appliance, i.Kubernetes, i.Etcd, i.Go, i.Platform, i.Containerd)
 }
 
 func module(path string) string {

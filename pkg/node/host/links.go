@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -45,4 +46,19 @@ func EnsureLoopback() error {
 		return fmt.Errorf("bringing up the loopback interface: %w; run `ip link set lo up`", err)
 	}
 	return nil
+}
+
+// MTU is that of the interface that has the address.
+func MTU(address netip.Addr) (int, error) {
+	links, err := net.Interfaces()
+	if err != nil {
+		return 0, err
+	}
+	for _, link := range links {
+		// A pod's link may vanish between the two calls.
+		if addresses, err := link.Addrs(); err == nil && slices.Contains(parseAddresses(addresses), address) {
+			return link.MTU, nil
+		}
+	}
+	return 0, fmt.Errorf("no interface has the address %s", address)
 }

@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"appliance/pkg/node/payload"
+	"appliance/pkg/node/runtime"
+)
+
+func crictlCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "crictl",
+		Short: "Run crictl against this node's containers",
+		Long: `Run upstream's crictl against this node's containerd, unless
+CONTAINER_RUNTIME_ENDPOINT or --runtime-endpoint names another. A link named
+crictl does the same.`,
+		DisableFlagParsing: true,
+		RunE: func(_ *cobra.Command, args []string) error {
+			env := os.Environ()
+			// crictl warns at every call if it has no config file, and one that
+			// the machine has is for another runtime.
+			for _, fallback := range [][2]string{{"CONTAINER_RUNTIME_ENDPOINT", runtime.Endpoint}, {"CRI_CONFIG_FILE", os.DevNull}} {
+				if _, set := os.LookupEnv(fallback[0]); !set {
+					env = append(env, fallback[0]+"="+fallback[1])
+				}
+			}
+			return payload.Exec(payload.Crictl, args, env)
+		},
+	}
+}
+
+// commandLine is the arguments for cobra, with a link's name as the command.
+func commandLine(args []string) []string {
+	if filepath.Base(args[0]) == "crictl" {
+		return append([]string{"crictl"}, args[1:]...)
+	}
+	return args[1:]
+}

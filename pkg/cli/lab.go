@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"appliance/pkg/config"
+	"appliance/pkg/datadir"
+	"appliance/pkg/lab"
+	"appliance/pkg/lab/nodeinit"
+)
+
+func labCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "lab",
+		Short: "Run a real cluster on this machine, each node in namespaces of its own",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.PersistentFlags().String("name", lab.DefaultName, "`name` of the lab")
+	command.AddCommand(labUpCommand(), labExecCommand(), &cobra.Command{
+		Use: "kill NODE", Short: "Pull a node's plug", Args: oneNode,
+		RunE: onNode(func(command *cobra.Command, node lab.Node, _ []string) error { return node.Kill(command.Context()) }),
+	}, &cobra.Command{
+		Use: "start NODE", Short: "Boot a node again, without waiting for it to be ready", Args: oneNode,
+		RunE: onNode(func(command *cobra.Command, node lab.Node, _ []string) error { return node.Start(command.Context()) }),
+	}, &cobra.Command{
+		Use: "down", Short: "Remove the lab, with all its data", Args: cobra.NoArgs,
+		RunE: onLab(func(command *cobra.Command, l lab.Lab, _ []string) error {
+			existed, err := l.Down(command.Context())
+			if err == nil && !existed {
+				command.PrintErrln("there is no such lab, so nothing was removed")
+			}
+			return err
+		}),
+	}, &cobra.Command{
+		Use: "init", Hidden: true,
+		RunE: func(_ *cobra.Command, args []string) error { return nodeinit.Run(args) },
+	})
+	return command
+}
+
+func labUpCommand() *cobra.Command {
+	command := &cobra.Command{Use: "up", Short: "Make a lab, and wait until it is ready", Args: cobra.NoArgs}
+	opts := lab.Options{DataDir: datadir.Dir(config.Default().DataDir), Progress: func(step string) {
+		if term.IsTerminal(int(os.Stderr.Fd())) {
+			command.PrintErrln(step)
+		}
+	}}
+	command.Flags().BoolVar(&opts.Offline, "offline", false, "give the nodes no route to this machine or beyond")
+	command.Flags().StringArrayVar(&opts.Images, "image", nil, "image `archive` to import on every node; may be repeated")
+	command.Flags().StringVar(&opts.ConfigFile, "config", "", "config `file` for the server")
+	command.RunE = onLab(func(command *cobra.Command, l lab.Lab, _ []string) error {
+		if command.Flags().Changed("config") {
+			c, err := loadFileAlone(opts.ConfigFile)
+			if err != nil {
+				return err
+			}
+			opts.DataDir = datadir.Dir(c.DataDir)
+		}
+		access, err := l.Up(command.Context(), opts)
+		if err == nil {
+			_, err = fmt.Fprint(command.OutOrStdout(), access)
+		}
+		return err
+	})
+	return command
+}
+
+// loadFileAlone reads a config for another machine, where our variables aren't set.
+func loadFileAlone(path string) (config.Config, error) {
+	set := new(pflag.FlagSet)
+	flags := config.AddFlags(set)
+	if err := set.Set("config", path); err != nil {
+		return config.Config{}, err
+	}
+	return config.Load(flags, func(string) string { return "" })
+}
+
+func labExecCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "exec NODE -- COMMAND...",
+		Short: "Run a command in a node",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return errors.New("name a node and a command, as in `appliance lab exec server-1 -- appliance status`")
+			}
+			return nil
+		},
+		RunE: onNode(func(_ *cobra.Command, node lab.Node, args []string) error {
+			status, err := node.Exec(args)
+			if status != 0 {
+				return exitStatus(status)
+			}
+			return err
+		}),
+	}
+}
+
+func oneNode(command *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("name one node, as in `%s server-1`", command.CommandPath())
+	}
+	return nil
+}
+
+type runFunc = func(*cobra.Command, []string) error
+
+func onLab(run func(*cobra.Command, lab.Lab, []string) error) runFunc {
+	return func(command *cobra.Command, args []string) error {
+		l, err := lab.Named(command.Flag("name").Value.String())
+		if err != nil {
+			return err
+		}
+		return run(command, l, args)
+	}
+}
+
+// onNode takes the first argument for a node's name.
+func onNode(run func(*cobra.Command, lab.Node, []string) error) runFunc {
+	return onLab(func(command *cobra.Command, l lab.Lab, args []string) error {
+		node, err := l.Node(args[0])
+		if err != nil {
+			return err
+		}
+		return run(command, node, args[1:])
+	})
+}

@@ -1,0 +1,97 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"appliance/pkg/lab/nodeinit"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/status"
+)
+
+const (
+	// Each look starts a program, which takes a share of the machine.
+	lookEvery  = 500 * time.Millisecond
+	dnsTimeout = 5 * time.Minute
+)
+
+// awaitReady waits for a node's first boot, and returns its remarks. The node
+// has its own deadlines, and its first exit ends the wait.
+func (n Node) awaitReady(ctx context.Context, progress func(string)) (notes []string, err error) {
+	var report status.Report
+	for last := ""; !report.Ready; {
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(lookEvery):
+		}
+		if err := errors.Join(n.checkRunning(), n.firstExit()); err != nil {
+			return nil, err
+		}
+		// It fails until all is ready.
+		text, _ := n.output("appliance", "status", "-o", "json")
+		if report = (status.Report{}); json.Unmarshal(text, &report) != nil {
+			continue
+		}
+		if now := starting(report); now != last && now != "" {
+			progress(n.Name + ": waiting for " + now)
+			last = now
+		}
+	}
+	for _, c := range report.Components {
+		switch {
+		case c.Detail == "":
+		case c.Name == "images":
+			return nil, fmt.Errorf("%s %s", n.Name, c.Detail)
+		case c.Name == "registration":
+			notes = append(notes, c.Detail+" (in a lab, `schedulable: true` in the --config file)")
+		}
+	}
+	if !slices.ContainsFunc(report.Components, func(c lifecycle.Status) bool { return c.Name == "node" }) {
+		return notes, nil
+	}
+	progress("waiting for the cluster's DNS")
+	if _, err := n.output("appliance", "kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout="+dnsTimeout.String()); err != nil {
+		return nil, fmt.Errorf("waiting for CoreDNS: %w", err)
+	}
+	return notes, nil
+}
+
+func starting(report status.Report) string {
+	var names []string
+	for _, c := range report.Components {
+		if c.State == lifecycle.Starting {
+			names = append(names, c.Name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+// firstExit fails once the node's appliance has ended, with the cause it gave.
+func (n Node) firstExit() error {
+	log, err := n.openLog(os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	text, err := io.ReadAll(log)
+	if err := errors.Join(err, log.Close()); err != nil {
+		return err
+	}
+	before, _, ended := strings.Cut(string(text), nodeinit.Ended)
+	if !ended {
+		return nil
+	}
+	lines := strings.Split(strings.TrimSpace(before), "\n")
+	cause := lines[len(lines)-1:]
+	if first := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "appliance: ") }); first >= 0 {
+		cause = lines[first:]
+	}
+	return fmt.Errorf("%s failed to start:\n%s", n.Name, strings.ReplaceAll(strings.Join(cause, "\n"), "appliance: ", ""))
+}

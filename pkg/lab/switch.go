@@ -1,0 +1,151 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	networkFile = "network.json"
+	// switchFile holds the network namespace with the bridge that joins the nodes.
+	switchFile = "switch"
+	bridgeName = "switch"
+	// gatewayHost is the machine's own place in the subnet.
+	gatewayHost = 1
+)
+
+// network is a lab's address plan.
+type network struct {
+	// Subnet is the third byte of 10.45.x.0/24. An offline lab has 0, which no
+	// one outside it sees.
+	Subnet byte `json:"subnet"`
+	// Forwarding names the machine's links that forward only for labs' sake.
+	Forwarding []string `json:"forwarding"`
+}
+
+func (w network) isOffline() bool { return w.Subnet == 0 }
+
+func (w network) address(host byte) netip.Prefix {
+	return netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 45, w.Subnet, host}), 24)
+}
+
+func (w network) linkAddress(host byte) *netlink.Addr {
+	return &netlink.Addr{IPNet: &net.IPNet{IP: w.address(host).Addr().AsSlice(), Mask: net.CIDRMask(24, 32)}}
+}
+
+// ensureNetwork also brings a lab's network back after the machine's reboot.
+func (l Lab) ensureNetwork(ctx context.Context) (plan network, err error) {
+	if err := load(l.path(networkFile), &plan); err != nil {
+		return plan, err
+	}
+	if err := l.ensureSwitch(); err != nil {
+		return plan, fmt.Errorf("making the lab's network: %w", err)
+	}
+	if plan.isOffline() {
+		return plan, nil
+	}
+	if err := l.connect(ctx, plan); err != nil {
+		return plan, fmt.Errorf("connecting the lab to this machine: %w; --offline needs no connection", err)
+	}
+	return plan, nil
+}
+
+func (l Lab) hasSwitch() bool {
+	var info unix.Statfs_t
+	return unix.Statfs(l.path(switchFile), &info) == nil && info.Type == unix.NSFS_MAGIC
+}
+
+func (l Lab) ensureSwitch() error {
+	if l.hasSwitch() {
+		return nil
+	}
+	if err := os.WriteFile(l.path(switchFile), nil, 0o600); err != nil {
+		return err
+	}
+	return onOwnThread(func() error {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		attrs := netlink.NewLinkAttrs()
+		attrs.Name, attrs.Flags = bridgeName, net.FlagUp
+		if err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs}); err != nil {
+			return err
+		}
+		return unix.Mount("/proc/thread-self/ns/net", l.path(switchFile), "", unix.MS_BIND, "")
+	})
+}
+
+func (l Lab) removeSwitch() error {
+	if !l.hasSwitch() {
+		return nil
+	}
+	return unix.Unmount(l.path(switchFile), unix.MNT_DETACH)
+}
+
+// addCable joins the switch's port to a new link in the network of process pid.
+func (l Lab) addCable(port, link string, pid int, mac net.HardwareAddr) error {
+	return inNetwork(l.path(switchFile), func() error {
+		// The kernel takes its time to remove that of a killed node.
+		if old, err := netlink.LinkByName(port); err == nil {
+			if err := netlink.LinkDel(old); err != nil && !errors.Is(err, unix.ENODEV) {
+				return err
+			}
+		}
+		bridge, err := netlink.LinkByName(bridgeName)
+		if err != nil {
+			return err
+		}
+		attrs := netlink.NewLinkAttrs()
+		attrs.Name, attrs.Flags, attrs.MasterIndex = port, net.FlagUp, bridge.Attrs().Index
+		cable := netlink.NewVeth(attrs)
+		cable.PeerName, cable.PeerNamespace, cable.PeerHardwareAddr = link, netlink.NsPid(pid), mac
+		return netlink.LinkAdd(cable)
+	})
+}
+
+// mac stays the same across boots, as the other nodes remember it.
+func (w network) mac(host byte) net.HardwareAddr {
+	return append(net.HardwareAddr{0x02, 0}, w.address(host).Addr().AsSlice()...)
+}
+
+func (n Node) plugIn(plan network) error {
+	const link = "eth0"
+	if err := n.lab.addCable(n.Name, link, n.PID, plan.mac(n.Host)); err != nil {
+		return err
+	}
+	return inNetwork(fmt.Sprintf("/proc/%d/ns/net", n.PID), func() error {
+		if err := bringUp(link, plan.linkAddress(n.Host)); err != nil || plan.isOffline() {
+			return err
+		}
+		return netlink.RouteAdd(&netlink.Route{Gw: plan.linkAddress(gatewayHost).IP})
+	})
+}
+
+func bringUp(name string, address *netlink.Addr) error {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(netlink.AddrReplace(link, address), netlink.LinkSetUp(link))
+}
+
+func inNetwork(namespace string, work func() error) error {
+	return onOwnThread(func() error {
+		handle, err := netns.GetFromPath(namespace)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(netns.Set(handle), handle.Close()); err != nil {
+			return err
+		}
+		return work()
+	})
+}

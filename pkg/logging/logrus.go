@@ -1,0 +1,50 @@
+package logging
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/sirupsen/logrus"
+)
+
+// captureLogrus takes over logrus's own logger, which containerd uses.
+//
+// Its level stays at warnings until ShowContainerdInfo, because a starting
+// containerd raises klog's verbosity to match, and klog may then print Secrets.
+func (s *sink) captureLogrus() {
+	standard := logrus.StandardLogger()
+	standard.SetOutput(io.Discard)
+	standard.SetLevel(logrus.WarnLevel)
+	standard.ReplaceHooks(logrus.LevelHooks{})
+	standard.AddHook(logrusHook{s})
+	standard.ExitFunc = s.exit
+}
+
+// ShowContainerdInfo lets a started containerd's informational messages into
+// log, if that shows debug messages.
+func ShowContainerdInfo(log *logrus.Logger) {
+	if log.IsLevelEnabled(logrus.DebugLevel) {
+		logrus.SetLevel(logrus.InfoLevel)
+	}
+}
+
+type logrusHook struct{ sink *sink }
+
+func (logrusHook) Levels() []logrus.Level { return logrus.AllLevels }
+
+func (h logrusHook) Fire(entry *logrus.Entry) error {
+	fields := make(logrus.Fields, len(entry.Data))
+	for key, value := range entry.Data {
+		if key == logrus.ErrorKey {
+			key = "err"
+		}
+		fields[key] = fmt.Sprint(value)
+	}
+	// The stream would panic at that level. The caller does so itself.
+	level := max(entry.Level, logrus.FatalLevel)
+	if level >= logrus.InfoLevel {
+		level = logrus.DebugLevel
+	}
+	h.sink.write(level, entry.Message, fields)
+	return nil
+}

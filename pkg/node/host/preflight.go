@@ -1,0 +1,81 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"sigs.k8s.io/knftables"
+)
+
+// CgroupRoot is where the cgroups are mounted.
+const CgroupRoot = "/sys/fs/cgroup"
+
+// CheckNode lists all that keeps this machine from running pods.
+func CheckNode() error {
+	return errors.Join(checkNFT(), checkProgram("mount"), checkProgram("umount"), checkCgroups(), checkKernelLog())
+}
+
+func checkNFT() error {
+	if _, err := exec.LookPath("nft"); err != nil {
+		return errors.New("the program nft is not on the PATH, and Services need it; install the package nftables")
+	}
+	if _, err := knftables.New("", ""); err != nil {
+		return fmt.Errorf("nft doesn't work: %s; Services need nftables 1.0.1 or later, and a kernel with nf_tables", strings.Join(strings.Fields(err.Error()), " "))
+	}
+	return nil
+}
+
+func checkProgram(name string) error {
+	if _, err := exec.LookPath(name); err != nil {
+		return fmt.Errorf("the program %s is not on the PATH, and volumes need it; install the package mount or util-linux", name)
+	}
+	return nil
+}
+
+func checkKernelLog() error {
+	log, err := os.Open("/dev/kmsg")
+	if err != nil {
+		return fmt.Errorf("the kubelet needs the kernel's log: %w; in a container, pass that device in or link it to /dev/null", err)
+	}
+	return log.Close()
+}
+
+func checkCgroups() error {
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(CgroupRoot))
+	if err != nil {
+		return err
+	}
+	unified, err := os.ReadFile(CgroupRoot + "/cgroup.controllers")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return checkControllers(err == nil, strings.Fields(string(unified)), mounts)
+}
+
+// checkControllers takes the controllers of cgroup v2, or finds those of v1.
+func checkControllers(isV2 bool, present []string, mounts []*mountinfo.Info) error {
+	needed := []string{"cpu", "memory", "pids"}
+	if !isV2 {
+		needed = append(needed, "cpuacct", "cpuset", "devices")
+		for _, mount := range mounts {
+			if mount.FSType == "cgroup" {
+				present = append(present, strings.Split(mount.VFSOptions, ",")...)
+			}
+		}
+	}
+	var problems []error
+	for _, controller := range needed {
+		if !slices.Contains(present, controller) {
+			problems = append(problems, fmt.Errorf(
+				"the cgroup controller %[1]s is missing under %[2]s; add cgroup_enable=%[1]s to the kernel's command line (cmdline.txt on a Raspberry Pi) and reboot, or have it delegated to this container",
+				controller, CgroupRoot))
+		}
+	}
+	return errors.Join(problems...)
+}

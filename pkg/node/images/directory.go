@@ -1,0 +1,136 @@
+package images
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+)
+
+// A failed archive is tried again, as the cause may have been a full disk. The
+// pause doubles, as it is more often the archive.
+const (
+	firstRetry = time.Minute
+	lastRetry  = 24 * time.Hour
+)
+
+// directory follows the files in the images directory.
+type directory struct {
+	path   string
+	log    *logrus.Entry
+	ensure func(context.Context, archive) ([]string, error)
+
+	// files is nil before the first look.
+	files      map[string]*file
+	unreadable error
+}
+
+type file struct {
+	version  string
+	imported bool
+	problem  error
+	retry    time.Time
+	pause    time.Duration
+}
+
+func newDirectory(path string, log *logrus.Entry, ensure func(context.Context, archive) ([]string, error)) *directory {
+	return &directory{path: path, log: log, ensure: ensure}
+}
+
+// look imports what is new. After the first look, a file must be the same at
+// two in a row, since it may still be being copied.
+func (d *directory) look(ctx context.Context, now time.Time) {
+	entries, err := os.ReadDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	if d.unreadable = err; err != nil {
+		return
+	}
+	before := d.files
+	d.files = map[string]*file{}
+	for _, entry := range entries {
+		name := entry.Name()
+		if strings.HasPrefix(name, ".") || name == "lost+found" {
+			continue
+		}
+		version, unfit := versionOf(filepath.Join(d.path, name))
+		f := before[name]
+		changed := f == nil || f.version != version
+		if changed {
+			f = &file{version: version}
+		}
+		d.files[name] = f
+		if f.imported || now.Before(f.retry) || changed && before != nil {
+			continue
+		}
+		if f.problem = unfit; unfit == nil {
+			f.problem = d.importFile(ctx, name, version)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if f.imported = f.problem == nil; !f.imported {
+			if f.pause == 0 {
+				d.log.Warnf("skipped %s: %v", filepath.Join(d.path, name), f.problem)
+			}
+			f.pause = min(max(2*f.pause, firstRetry), lastRetry)
+			f.retry = now.Add(f.pause)
+		}
+	}
+}
+
+func (d *directory) importFile(ctx context.Context, name, version string) error {
+	open := func() (io.ReadCloser, error) { return os.Open(filepath.Join(d.path, name)) }
+	names, err := d.ensure(ctx, archive{name: name, version: version, open: open})
+	if len(names) > 0 {
+		d.log.Infof("imported %s from %s", strings.Join(names, ", "), name)
+	}
+	return err
+}
+
+// versionOf changes with the file, or says why that can't be an archive.
+func versionOf(path string) (string, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return "", err
+	case !info.Mode().IsRegular():
+		return "", errors.New("it is not a file; put archives directly in the images directory")
+	case !HasArchiveName(path):
+		return "", errors.New("its name doesn't end in " + strings.Join(archiveSuffixes(), ", ") + "; rename it if it is an image archive")
+	}
+	return fmt.Sprintf("%d-%d", info.Size(), info.ModTime().UnixNano()), nil
+}
+
+// problems names the files that were skipped, for the status.
+func (d *directory) problems() string {
+	if d.unreadable != nil {
+		return d.unreadable.Error()
+	}
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(d.files)) {
+		if problem := d.files[name].problem; problem != nil {
+			lines = append(lines, fmt.Sprintf("skipped %q: %v.", name, problem))
+		}
+	}
+	return strings.Join(lines, " ")
+}
+
+func archiveSuffixes() []string { return []string{".tar", ".tar.gz", ".tgz", ".tar.zst", ".tzst"} }
+
+// HasArchiveName tells whether a file of this name would be imported.
+func HasArchiveName(path string) bool {
+	name := strings.ToLower(filepath.Base(path))
+	return !strings.HasPrefix(name, ".") &&
+		slices.ContainsFunc(archiveSuffixes(), func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}

@@ -1,0 +1,106 @@
+package images
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"github.com/containerd/errdefs"
+	"github.com/containerd/platforms"
+)
+
+// The CRI's labels on an image.
+const (
+	// The kubelet's garbage collection spares a pinned image. One that came from
+	// an archive may have no registry to come back from.
+	pinnedLabel = "io.cri-containerd.pinned"
+	// The CRI sets this when it has taken the image in.
+	managedLabel = "io.cri-containerd.image"
+)
+
+// archive is a source of images.
+type archive struct {
+	name string
+	// version changes whenever the content does.
+	version string
+	open    func() (io.ReadCloser, error)
+}
+
+// mark is the label that an archive leaves on each of its images. With their
+// number in it, a later start can tell that all are still there.
+func (a archive) mark(count int) (key, value string) {
+	return fmt.Sprintf("appliance/archive.%.8x", sha256.Sum256([]byte(a.name))), fmt.Sprintf("%s/%d", a.version, count)
+}
+
+// store is containerd's images.
+type store struct {
+	client                 *containerd.Client
+	namespace, snapshotter string
+}
+
+// ensure imports an archive unless its images are all there, and names those
+// that it imported.
+func (s store) ensure(ctx context.Context, a archive) (names []string, err error) {
+	ctx = namespaces.WithNamespace(ctx, s.namespace)
+	if present, err := s.holds(ctx, a); present || err != nil {
+		return nil, err
+	}
+	ctx, release, err := s.client.WithLease(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, release(context.WithoutCancel(ctx))) }()
+
+	found, err := s.read(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	// Names come last, so a bad archive or a kill never replaces a good image.
+	for _, image := range found {
+		if err := s.unpack(ctx, image); err != nil {
+			return nil, fmt.Errorf("unpacking %s: %w", image.Name, err)
+		}
+	}
+	key, value := a.mark(len(found))
+	for _, image := range found {
+		if err := s.name(ctx, image, key, value); err != nil {
+			return names, err
+		}
+		names = append(names, image.Name)
+	}
+	return names, nil
+}
+
+func (s store) holds(ctx context.Context, a archive) (bool, error) {
+	key, _ := a.mark(0)
+	marked, err := s.client.ImageService().List(ctx, fmt.Sprintf("labels.%q~=%q", key, "^"+a.version+"/"))
+	_, value := a.mark(len(marked))
+	return len(marked) > 0 && !slices.ContainsFunc(marked, func(image images.Image) bool { return image.Labels[key] != value }), err
+}
+
+func (s store) unpack(ctx context.Context, image images.Image) error {
+	// These labels are what keeps an image's parts from containerd's collector.
+	content := s.client.ContentStore()
+	parts := images.LimitManifests(images.FilterPlatforms(images.ChildrenHandler(content), platforms.Default()), platforms.Default(), 1)
+	if err := images.Walk(ctx, images.SetChildrenLabels(content, parts), image.Target); err != nil {
+		return err
+	}
+	return containerd.NewImage(s.client, image).Unpack(ctx, s.snapshotter)
+}
+
+// name keeps the marks of other archives that hold the same name, or the two
+// would be imported in turn at every start.
+func (s store) name(ctx context.Context, image images.Image, key, value string) error {
+	image.Labels = map[string]string{pinnedLabel: "pinned", key: value}
+	_, err := s.client.ImageService().Create(ctx, image)
+	if errdefs.IsAlreadyExists(err) {
+		_, err = s.client.ImageService().Update(ctx, image, "target", "labels."+pinnedLabel, "labels."+managedLabel, "labels."+key)
+	}
+	return err
+}

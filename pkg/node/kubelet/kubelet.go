@@ -1,0 +1,93 @@
+// Package kubelet runs upstream's kubelet.
+package kubelet
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/util/feature"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/kubernetes/cmd/kubelet/app"
+	"k8s.io/kubernetes/cmd/kubelet/app/options"
+
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/pki"
+)
+
+// Run is the component. It is ready when this run has reported its Node Ready.
+// It can run once in a process. On a server it must come after the apiserver,
+// or it would allow privileged pods for the whole process.
+func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
+	if err := opts.PKI.WriteKubeconfig(pki.Node, opts.ServerURL); err != nil {
+		return err
+	}
+	s, err := opts.settings()
+	if err != nil {
+		return err
+	}
+	if err := options.ValidateKubeletServer(s); err != nil {
+		return err
+	}
+	// cAdvisor has no other way to be told.
+	if err := flag.Set("containerd", opts.RuntimeSocket); err != nil {
+		return err
+	}
+	config := opts.PKI.Client(pki.Node, opts.ServerURL)
+	config.QPS = -1 // the wait paces itself
+	client, err := coreclient.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+
+	// Upstream can't be stopped: a cancelled kubelet runs on, with every call
+	// failing. It is made to be killed, so it is left to end with the process.
+	forever := context.WithoutCancel(ctx)
+	dependencies, err := app.UnsecuredDependencies(forever, s, feature.DefaultFeatureGate)
+	if err != nil {
+		return err
+	}
+	started := time.Now()
+	running, ended := context.WithCancelCause(ctx)
+	defer ended(nil)
+	go func() { ended(app.Run(forever, s, dependencies, feature.DefaultFeatureGate)) }()
+
+	if err := h.Wait(running, "the Node to be Ready", nodeReady(client.Nodes(), opts.NodeName, started)); err != nil {
+		return err
+	}
+	h.Check(nodeReady(client.Nodes(), opts.NodeName, time.Time{}))
+	h.Ready()
+	<-running.Done()
+	return context.Cause(running)
+}
+
+// nodeReady doesn't believe a report from before since: a Node stays Ready for
+// a while after its kubelet has gone.
+func nodeReady(nodes coreclient.NodeInterface, name string, since time.Time) lifecycle.Probe {
+	return func(ctx context.Context) error {
+		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		return checkReady(node.Status.Conditions, since, time.Now())
+	}
+}
+
+func checkReady(conditions []corev1.NodeCondition, since, now time.Time) error {
+	for _, c := range conditions {
+		// The API keeps whole seconds. A clock that was set back voids the test.
+		stale := c.LastHeartbeatTime.Unix() < since.Unix() && since.Unix() <= now.Unix()
+		switch {
+		case c.Type != corev1.NodeReady || stale:
+		case c.Status == corev1.ConditionTrue:
+			return nil
+		default:
+			return fmt.Errorf("%s: %s", c.Reason, c.Message)
+		}
+	}
+	return errors.New("the kubelet has not reported yet")
+}

@@ -1,0 +1,92 @@
+package kubelet
+
+import (
+	"net/netip"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/cmd/kubelet/app/options"
+	"k8s.io/kubernetes/pkg/kubelet/apis/config"
+
+	"appliance/pkg/pki"
+)
+
+const (
+	// Port serves logs, exec and metrics to those whom the API authorizes.
+	Port = 10250
+	// HealthAddress tells only that the kubelet runs.
+	HealthAddress = "127.0.0.1:10248"
+)
+
+// Options configures the kubelet.
+type Options struct {
+	NodeName  string
+	Addresses []netip.Addr
+	// Taints are set if the kubelet is the one to register the Node.
+	Taints []corev1.Taint
+
+	ServerURL string
+	PKI       pki.Store
+	// RuntimeSocket is containerd's.
+	RuntimeSocket   string
+	VolumePluginDir string
+
+	DNS           netip.Addr
+	ClusterDomain string
+	// ResolvConf is the machine's, as pods should see it.
+	ResolvConf string
+
+	// OOMScore and MaxOpenFiles are what the process may give itself.
+	OOMScore     int32
+	MaxOpenFiles int64
+}
+
+func (o Options) settings() (*options.KubeletServer, error) {
+	s, err := options.NewKubeletServer()
+	if err != nil {
+		return nil, err
+	}
+	s.HostnameOverride, s.NodeIP, s.RegisterWithTaints = o.NodeName, nodeIP(o.Addresses), o.Taints
+	s.KubeConfig = o.PKI.Kubeconfig(pki.Node)
+	s.ContainerRuntimeEndpoint = "unix://" + o.RuntimeSocket
+	// It is made if missing, and the default lies in /usr, often read-only.
+	s.VolumePluginDir = o.VolumePluginDir
+	s.ClusterDNS, s.ClusterDomain, s.ResolverConfig = []string{o.DNS.String()}, o.ClusterDomain, o.ResolvConf
+	s.OOMScoreAdj, s.MaxOpenFiles = o.OOMScore, o.MaxOpenFiles
+
+	// Without a config file, upstream lets anyone do anything.
+	s.Port, s.ReadOnlyPort = Port, 0
+	s.TLSCertFile, s.TLSPrivateKeyFile = o.PKI.Cert(pki.KubeletServer), o.PKI.Key(pki.KubeletServer)
+	s.Authentication.Anonymous.Enabled, s.Authentication.Webhook.Enabled = false, true
+	s.Authentication.X509.ClientCAFile = o.PKI.Cert(pki.ClusterCA)
+	s.Authorization.Mode = config.KubeletAuthorizationModeWebhook
+	health := netip.MustParseAddrPort(HealthAddress)
+	s.HealthzBindAddress, s.HealthzPort = health.Addr().String(), int32(health.Port())
+
+	// Small machines come with swap, and old ones with cgroup v1. Pods get no swap.
+	s.FailSwapOn, s.FailCgroupV1 = false, false
+	// Pods are routed, and the chains are hints for components that use iptables.
+	s.HairpinMode, s.MakeIPTablesUtilChains = config.HairpinNone, false
+	// Upstream's 10% and 15% of the disk evict with much room left on a shared one.
+	s.EvictionHard = map[string]string{
+		"memory.available": "100Mi",
+		"nodefs.available": "5%", "nodefs.inodesFree": "5%",
+		"imagefs.available": "5%", "imagefs.inodesFree": "5%",
+	}
+	return s, nil
+}
+
+// nodeIP is the first address of each family, IPv4 first: the kubelet takes no
+// more, and the cluster's ranges are IPv4.
+func nodeIP(addresses []netip.Addr) string {
+	var chosen []string
+	for _, inFamily := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6} {
+		for _, address := range addresses {
+			if inFamily(address) {
+				chosen = append(chosen, address.String())
+				break
+			}
+		}
+	}
+	return strings.Join(chosen, ",")
+}

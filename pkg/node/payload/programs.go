@@ -1,0 +1,97 @@
+package payload
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sys/unix"
+
+	"appliance/pkg/datadir"
+)
+
+// The programs that other packages name.
+const (
+	Shim   = "containerd-shim-runc-v2"
+	Runc   = "runc"
+	Crictl = "crictl"
+)
+
+// Install puts the programs that pods need into dir. One that is already there
+// is checked against its digest, so a damaged one is replaced like an old one.
+func Install(dir string) error {
+	return install(embedded, dir, Shim, Runc, "ptp", "host-local", "portmap")
+}
+
+func install(files fs.FS, dir string, names ...string) error {
+	for _, name := range names {
+		found, err := find(files, name+".*.zst")
+		if err != nil {
+			return err
+		}
+		path := filepath.Join(dir, name)
+		if !found[0].isAt(path) {
+			if err := datadir.WriteFrom(path, 0o755, found[0].unpack); err != nil {
+				return err
+			}
+		}
+		if err := unix.Access(path, unix.X_OK); err != nil {
+			return fmt.Errorf("%s can't be run: %w; mount its file system without noexec, or choose another --data-dir", path, err)
+		}
+	}
+	return nil
+}
+
+func (f File) isAt(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close() //nolint:errcheck // it was only read
+	if info, err := file.Stat(); err != nil || info.Mode() != 0o755 {
+		return false
+	}
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return err == nil && hex.EncodeToString(hash.Sum(nil)) == f.Digest
+}
+
+func (f File) unpack(out io.Writer) error {
+	packed, err := f.Open()
+	if err != nil {
+		return err
+	}
+	program, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1))
+	if err == nil {
+		defer program.Close()
+		_, err = io.Copy(out, program)
+	}
+	return errors.Join(err, packed.Close())
+}
+
+// Exec replaces this process with one of the programs. That runs from memory,
+// so it needs no data directory and works on a full disk.
+func Exec(name string, args, env []string) error {
+	found, err := find(embedded, name+".*.zst")
+	if err != nil {
+		return err
+	}
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_EXEC)
+	if errors.Is(err, unix.EINVAL) { // before Linux 6.3
+		fd, err = unix.MemfdCreate(name, unix.MFD_CLOEXEC)
+	}
+	if err != nil {
+		return fmt.Errorf("making room for %s: %w", name, err)
+	}
+	file := os.NewFile(uintptr(fd), name)
+	if err = found[0].unpack(file); err == nil {
+		err = unix.Exec(fmt.Sprintf("/proc/self/fd/%d", fd), append([]string{name}, args...), env)
+	}
+	return errors.Join(fmt.Errorf("running %s: %w", name, err), file.Close())
+}

@@ -1,0 +1,146 @@
+package runtime
+
+import (
+	"path/filepath"
+
+	"github.com/containerd/containerd/v2/cmd/containerd/server/config"
+	"github.com/pelletier/go-toml/v2"
+
+	"appliance/pkg/datadir"
+	"appliance/pkg/node/payload"
+)
+
+// Nothing here is at containerd's default paths, so Docker's can run beside it.
+const (
+	stateDir = datadir.Run + "/containerd"
+	// Socket serves containerd's API and the CRI.
+	Socket = stateDir + "/containerd.sock"
+	// Endpoint is Socket as CRI clients want it.
+	Endpoint = "unix://" + Socket
+	// Namespace holds what the CRI sees.
+	Namespace = "k8s.io"
+)
+
+// Options configures containerd.
+type Options struct {
+	// Root holds the images and the containers' files.
+	Root string
+	// BinDir holds the payload's programs.
+	BinDir      string
+	CNIConfDir  string
+	Snapshotter string
+	// SystemdCgroups has systemd make the containers' cgroups. The kubelet
+	// follows, as it asks the runtime.
+	SystemdCgroups bool
+	// KeepOOMScores is for a process that may not lower them.
+	KeepOOMScores bool
+}
+
+// The types below are the part of containerd's config file that we set. Those
+// of upstream are internal.
+type (
+	configFile struct {
+		Version  int           `toml:"version"`
+		Root     string        `toml:"root"`
+		State    string        `toml:"state"`
+		Required []string      `toml:"required_plugins"`
+		Disabled []string      `toml:"disabled_plugins"`
+		Plugins  pluginsConfig `toml:"plugins"`
+	}
+	pluginsConfig struct {
+		GRPC  serverConfig `toml:"io.containerd.server.v1.grpc"`
+		TTRPC serverConfig `toml:"io.containerd.server.v1.ttrpc"`
+		Shims struct {
+			SocketDir string `toml:"socket_dir"`
+		} `toml:"io.containerd.shim.v1.manager"`
+		Diff struct {
+			SyncFS bool `toml:"sync_fs"`
+		} `toml:"io.containerd.service.v1.diff-service"`
+		Images  imagesConfig  `toml:"io.containerd.cri.v1.images"`
+		Runtime runtimeConfig `toml:"io.containerd.cri.v1.runtime"`
+	}
+	serverConfig struct {
+		Address string `toml:"address"`
+	}
+	imagesConfig struct {
+		Snapshotter string `toml:"snapshotter"`
+		LocalPull   bool   `toml:"use_local_image_pull"`
+		SyncFS      bool   `toml:"image_pull_with_sync_fs"`
+		Pinned      struct {
+			Sandbox string `toml:"sandbox"`
+		} `toml:"pinned_images"`
+	}
+	runtimeConfig struct {
+		KeepOOMScores bool      `toml:"restrict_oom_score_adj"`
+		CRIU          bool      `toml:"enable_criu"`
+		StatsPeriod   string    `toml:"stats_collect_period"`
+		CNI           cniConfig `toml:"cni"`
+		Containerd    struct {
+			Runtimes struct {
+				Runc runcConfig `toml:"runc"`
+			} `toml:"runtimes"`
+		} `toml:"containerd"`
+	}
+	cniConfig struct {
+		BinDirs          []string `toml:"bin_dirs"`
+		ConfDir          string   `toml:"conf_dir"`
+		InternalLoopback bool     `toml:"use_internal_loopback"`
+	}
+	runcConfig struct {
+		Type    string      `toml:"runtime_type"`
+		Shim    string      `toml:"runtime_path"`
+		Options runcOptions `toml:"options"`
+	}
+	runcOptions struct {
+		BinaryName    string
+		Root          string
+		SystemdCgroup bool
+	}
+)
+
+func (o Options) file() configFile {
+	f := configFile{
+		Version: 4, Root: o.Root, State: stateDir,
+		// containerd runs on without any other plugin that fails.
+		Required: []string{
+			"io.containerd.metadata.v1.bolt", "io.containerd.snapshotter.v1." + o.Snapshotter,
+			"io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime", "io.containerd.grpc.v1.cri",
+			"io.containerd.server.v1.grpc", "io.containerd.server.v1.ttrpc",
+		},
+	}
+	for _, other := range []string{overlay, native} {
+		if other != o.Snapshotter {
+			f.Disabled = append(f.Disabled, "io.containerd.snapshotter.v1."+other)
+		}
+	}
+	p := &f.Plugins
+	p.GRPC.Address, p.TTRPC.Address = Socket, Socket+".ttrpc"
+	p.Shims.SocketDir = stateDir + "/s"
+
+	// Without the syncs, a power cut can leave an image of empty files on record
+	// as unpacked. Of the two ways to pull, only the local one syncs.
+	p.Diff.SyncFS = true
+	p.Images = imagesConfig{Snapshotter: o.Snapshotter, LocalPull: true, SyncFS: true}
+	p.Images.Pinned.Sandbox = payload.PauseImage
+
+	p.Runtime = runtimeConfig{
+		KeepOOMScores: o.KeepOOMScores,
+		// The kubelet asks no more often than this.
+		StatsPeriod: "10s",
+		CNI:         cniConfig{BinDirs: []string{o.BinDir, "/opt/cni/bin"}, ConfDir: o.CNIConfDir, InternalLoopback: true},
+	}
+	p.Runtime.Containerd.Runtimes.Runc = runcConfig{
+		Type: "io.containerd.runc.v2", Shim: filepath.Join(o.BinDir, payload.Shim),
+		Options: runcOptions{BinaryName: filepath.Join(o.BinDir, payload.Runc), Root: stateDir + "/runc", SystemdCgroup: o.SystemdCgroups},
+	}
+	return f
+}
+
+func (o Options) config() (*config.Config, error) {
+	text, err := toml.Marshal(o.file())
+	if err != nil {
+		return nil, err
+	}
+	var c config.Config
+	return &c, toml.Unmarshal(text, &c)
+}

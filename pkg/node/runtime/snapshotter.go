@@ -1,0 +1,33 @@
+package runtime
+
+import (
+	"path/filepath"
+
+	"github.com/containerd/containerd/v2/plugins/snapshots/overlay/overlayutils"
+
+	"appliance/pkg/datadir"
+)
+
+const (
+	overlay = "overlayfs"
+	// native copies an image for each container, and works on any file system.
+	native = "native"
+)
+
+// Snapshotter picks how containers get their files: overlayfs wherever root's
+// file system can carry it. The first choice stands, as the containers and the
+// unpacked images depend on it.
+func Snapshotter(root string) (string, error) {
+	for _, name := range []string{overlay, native} {
+		if used, err := datadir.Exists(filepath.Join(root, "io.containerd.snapshotter.v1."+name, "metadata.db")); used || err != nil {
+			return name, err
+		}
+	}
+	if err := datadir.MakeDir(root, 0o700); err != nil {
+		return "", err
+	}
+	if overlayutils.Supported(root) == nil {
+		return overlay, nil
+	}
+	return native, nil
+}
