@@ -49,7 +49,7 @@ func (s *sink) write(level logrus.Level, message string, fields logrus.Fields) {
 
 // writeFor asks for the component only if the message is logged.
 func (s *sink) writeFor(owner func() string, level logrus.Level, message string, fields logrus.Fields) {
-	if s.isStopping() || isRoutine(message) {
+	if s.isStopping() || isRoutine(message, fields) {
 		level = max(level, logrus.DebugLevel)
 	}
 	if !s.log.IsLevelEnabled(level) {

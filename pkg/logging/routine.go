@@ -3,21 +3,46 @@ package logging
 import (
 	"slices"
 	"strings"
+
+	"github.com/sirupsen/logrus"
 )
+
+// routine is the start of a message and, if that alone is too wide, a part of
+// its error.
+type routine struct{ message, cause string }
 
 // isRoutine knows the warnings and errors that upstream logs in a healthy start
 // or stop. They go to debug level, so that a warning means something.
-func isRoutine(message string) bool {
-	return slices.ContainsFunc([]string{
+func isRoutine(message string, fields logrus.Fields) bool {
+	cause, _ := fields["err"].(string)
+	return slices.ContainsFunc([]routine{
 		// Once for each API version that isn't served.
-		"Skipping API ",
+		{message: "Skipping API "},
 		// No allow-list for metric labels is configured.
-		"The manifest file is empty, ignoring.",
-		"Flexvolume plugin directory at ",
-		"Resetting endpoints for master service ",
+		{message: "The manifest file is empty, ignoring."},
+		{message: "Flexvolume plugin directory at "},
+		{message: "Resetting endpoints for master service "},
 		// etcd's password tokens are unused: clients have certificates.
-		"simple token is not cryptographically signed",
+		{message: "simple token is not cryptographically signed"},
 		// At every stop. Otherwise the same error ends the etcd component.
-		"setting up serving from embedded etcd failed.",
-	}, func(prefix string) bool { return strings.HasPrefix(message, prefix) })
+		{message: "setting up serving from embedded etcd failed."},
+
+		// Most file systems lack it, and nothing depends on it.
+		{message: "failed check for fsverity support"},
+		// At a first boot, for what is yet to be made.
+		{"failed to load cni during init", "no network config found"},
+		{"failed to reload cni configuration", "no network config found"},
+		{"Failed to list existing sets", "no such file or directory"},
+		{"Failed to read data from checkpoint", "checkpoint is not found"},
+		{message: "Node does not have NodeReady condition"},
+		// The kubelet starts its loops before what they read.
+		{"Skipping pod synchronization", "status check may not have completed yet"},
+		{"Skipping pod synchronization", "pleg has yet to be successful"},
+		{message: "Image garbage collection failed once."},
+		{"eviction manager: failed to check if we have separate container filesystem", "no imagefs label"},
+		{message: "Error getting the current node from lister"},
+		{message: "Unable to register mirror pod because node is not registered yet"},
+		// At the end of every exec.
+		{"Error on socket receive", "use of closed network connection"},
+	}, func(r routine) bool { return strings.HasPrefix(message, r.message) && strings.Contains(cause, r.cause) })
 }

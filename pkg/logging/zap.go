@@ -52,7 +52,7 @@ func (c zapCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapc
 
 func (c zapCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	level := zapLevelOf(entry.Level)
-	if isRoutine(entry.Message) {
+	if isRoutine(entry.Message, nil) {
 		level = logrus.DebugLevel
 	}
 	c.log.WithFields(encode(slices.Concat(c.fields, fields))).Log(level, entry.Message)

@@ -18,7 +18,6 @@ import (
 
 // The programs that other packages name.
 const (
-	Shim   = "containerd-shim-runc-v2"
 	Runc   = "runc"
 	Crictl = "crictl"
 )
@@ -26,7 +25,7 @@ const (
 // Install puts the programs that pods need into dir. One that is already there
 // is checked against its digest, so a damaged one is replaced like an old one.
 func Install(dir string) error {
-	return install(embedded, dir, Shim, Runc, "ptp", "host-local", "portmap")
+	return install(embedded, dir, "containerd-shim-runc-v2", Runc, "ptp", "host-local", "portmap")
 }
 
 func install(files fs.FS, dir string, names ...string) error {

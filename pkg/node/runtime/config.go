@@ -46,6 +46,10 @@ type (
 		Required []string      `toml:"required_plugins"`
 		Disabled []string      `toml:"disabled_plugins"`
 		Plugins  pluginsConfig `toml:"plugins"`
+		Timeouts struct {
+			ShimLoad  string `toml:"io.containerd.timeout.shim.load"`
+			TaskState string `toml:"io.containerd.timeout.task.state"`
+		} `toml:"timeouts"`
 	}
 	pluginsConfig struct {
 		GRPC  serverConfig `toml:"io.containerd.server.v1.grpc"`
@@ -88,7 +92,6 @@ type (
 	}
 	runcConfig struct {
 		Type    string      `toml:"runtime_type"`
-		Shim    string      `toml:"runtime_path"`
 		Options runcOptions `toml:"options"`
 	}
 	runcOptions struct {
@@ -107,12 +110,19 @@ func (o Options) file() configFile {
 			"io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime", "io.containerd.grpc.v1.cri",
 			"io.containerd.server.v1.grpc", "io.containerd.server.v1.ttrpc",
 		},
+		// Nothing serves containerd's metrics, and the first would panic if etcd
+		// had registered its own of the same names.
+		Disabled: []string{"io.containerd.metrics.v1.grpc-prometheus", "io.containerd.metrics.v1.grpc-otel"},
 	}
 	for _, other := range []string{overlay, native} {
 		if other != o.Snapshotter {
 			f.Disabled = append(f.Disabled, "io.containerd.snapshotter.v1."+other)
 		}
 	}
+	// At a start, containerd takes a shim that doesn't answer in time for dead, and
+	// kills its containers. A few seconds are too few for a small, busy machine.
+	f.Timeouts.ShimLoad, f.Timeouts.TaskState = "30s", "30s"
+
 	p := &f.Plugins
 	p.GRPC.Address, p.TTRPC.Address = Socket, Socket+".ttrpc"
 	p.Shims.SocketDir = stateDir + "/s"
@@ -130,7 +140,7 @@ func (o Options) file() configFile {
 		CNI:         cniConfig{BinDirs: []string{o.BinDir, "/opt/cni/bin"}, ConfDir: o.CNIConfDir, InternalLoopback: true},
 	}
 	p.Runtime.Containerd.Runtimes.Runc = runcConfig{
-		Type: "io.containerd.runc.v2", Shim: filepath.Join(o.BinDir, payload.Shim),
+		Type:    "io.containerd.runc.v2",
 		Options: runcOptions{BinaryName: filepath.Join(o.BinDir, payload.Runc), Root: stateDir + "/runc", SystemdCgroup: o.SystemdCgroups},
 	}
 	return f

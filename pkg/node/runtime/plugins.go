@@ -4,7 +4,6 @@ package runtime
 // the debug and metrics servers and the other snapshotters are left out.
 import (
 	_ "github.com/containerd/containerd/api/types/runc/options" // a plugin, like all below
-	_ "github.com/containerd/containerd/v2/core/metrics/cgroups"
 	_ "github.com/containerd/containerd/v2/core/runtime/v2"
 	_ "github.com/containerd/containerd/v2/plugins/content/local/plugin"
 	_ "github.com/containerd/containerd/v2/plugins/cri"

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/containerd/containerd/v2/cmd/containerd/server"
@@ -50,6 +51,11 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 func start(ctx context.Context, opts Options) (*server.Server, error) {
 	config, err := opts.config()
 	if err != nil {
+		return nil, err
+	}
+	// To find its containers again, containerd looks for the shim on the PATH,
+	// whatever path its config names.
+	if err := os.Setenv("PATH", opts.BinDir+":"+os.Getenv("PATH")); err != nil {
 		return nil, err
 	}
 	if err := server.CreateTopLevelDirectories(config); err != nil {
