@@ -19,17 +19,22 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # concurrent and import little.
 RACE := appliance/pkg/lifecycle appliance/pkg/logging appliance/pkg/status
 ON_TEST_HOSTS = go test -vet=off -count=1 -v $(if $(SUDO),-exec $(SUDO))
-BINARY := -args '-binary=$(CURDIR)/bin/appliance'
+BINARY := -args '-binary=$(CURDIR)/bin/appliance' '-busybox=$(CURDIR)/.tools/busybox'
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build install test unit e2e bench fuzz vet lint clean
+.PHONY: build run install test unit e2e bench fuzz vet lint clean
 
 build:
 	@scripts/setup.sh build
 	@echo 'building bin/appliance (the first time takes a quarter of an hour on two cores)'
 	@scripts/payload.sh
 	@go build -ldflags '$(LDFLAGS)' -o bin/appliance ./cmd/appliance
+
+run: build
+	@scripts/setup.sh run
+	@bin/pack busybox .tools/busybox bin/busybox.tar
+	@$(SUDO) scripts/demo.sh
 
 install: build
 	$(if $(DESTDIR)$(filter $(HOME)%,$(PREFIX)),,$(SUDO)) install -D -m 0755 bin/appliance '$(DESTDIR)$(PREFIX)/bin/appliance'
@@ -43,7 +48,7 @@ unit:
 
 e2e: build
 	@scripts/setup.sh test
-	$(ON_TEST_HOSTS) -timeout 20m -run '$(RUN)' ./tests/e2e $(BINARY)
+	$(ON_TEST_HOSTS) -timeout 30m -run '$(RUN)' ./tests/e2e $(BINARY)
 
 bench: build
 	@scripts/setup.sh test

@@ -36,13 +36,13 @@ func (n Node) install(opts Options) error {
 		{"machine-id", strings.ReplaceAll(uuid.NewString(), "-", "") + "\n"},
 		{"passwd", "root:x:0:0:root:/root:/bin/sh\n"},
 		{"group", "root:x:0:\n"},
-		{"protocols", "icmp 1\ntcp 6\nudp 17\nsctp 132\n"},
+		{"protocols", "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n"},
 		{"resolv.conf", ""},
 	} {
 		problems = append(problems, os.WriteFile(n.path("root/etc", file[0]), []byte(file[1]), 0o644))
 	}
-	if path, found := host.ResolvConf(); found && !opts.Offline {
-		problems = append(problems, copyFile(path, n.path("root/etc/resolv.conf"), 0o644))
+	if text, found := host.ResolvConf(); found && !opts.Offline {
+		problems = append(problems, os.WriteFile(n.path("root/etc/resolv.conf"), text, 0o644))
 	}
 	if opts.ConfigFile != "" {
 		problems = append(problems, copyFile(opts.ConfigFile, n.path("root", config.DefaultFile), 0o600))

@@ -285,3 +285,29 @@ func TestBadListsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestKeepIsReadyButWhileItCannotRepair(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var broken atomic.Bool
+		r := start(t, Component{Name: "rules", Run: func(ctx context.Context, h *Handle) error {
+			return h.Keep(ctx, "the kernel", time.Minute, func(context.Context) error {
+				if broken.Load() {
+					return errors.New("refused")
+				}
+				return nil
+			}, func() string { return "in place" })
+		}})
+		r.wantStatus(t, Status{"rules", Ready, "in place"})
+		broken.Store(true)
+		time.Sleep(time.Minute)
+		r.wantStatus(t, Status{"rules", Starting, "waiting for the kernel (0s): refused"})
+		time.Sleep(2 * startTimeout)
+		broken.Store(false)
+		time.Sleep(maxPause)
+		r.wantStatus(t, Status{"rules", Ready, "in place"})
+		r.stop()
+		if err := <-r.done; err != nil {
+			t.Error(err)
+		}
+	})
+}

@@ -129,3 +129,22 @@ func (h *Handle) Serve(ctx context.Context, what string, probe Probe, serve func
 	<-waited
 	return err
 }
+
+// Keep is the end of a component that holds something in place: it calls ensure
+// at each interval until ctx ends. It is ready, with the current note, but for
+// the times when ensure fails and is waited for.
+func (h *Handle) Keep(ctx context.Context, what string, interval time.Duration, ensure Probe, note func() string) error {
+	for {
+		if ensure(ctx) != nil {
+			if err := h.Wait(ctx, what, ensure); err != nil {
+				return err
+			}
+		}
+		h.ReadyWith(note())
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(interval):
+		}
+	}
+}

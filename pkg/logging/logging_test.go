@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	stdlog "log"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -99,6 +101,10 @@ func TestExitsBecomeAbortsWithTheirCause(t *testing.T) {
 		"etcd: failed to save: disk full": func(abort AbortFunc) {
 			Zap(log.WithField(componentKey, "etcd"), abort).Fatal("failed to save", zap.Error(errors.New("disk full")))
 		},
+		"kubernetes: serve failure: closed": func(abort AbortFunc) {
+			capture(t, log, nil, abort)
+			logrus.WithError(errors.New("closed")).Fatal("serve failure")
+		},
 		"etcd: corrupt": func(abort AbortFunc) { Zap(log.WithField(componentKey, "etcd"), abort).Panic("corrupt") },
 	} {
 		if got := abortOf(exit); got != want {
@@ -119,6 +125,23 @@ func TestLoggersThatHoldStderrJoinTheStream(t *testing.T) {
 	var got line
 	if err := json.NewDecoder(reader).Decode(&got); err != nil || got != (line{"warning", "retrying", "kubernetes", ""}) {
 		t.Errorf("got %v, %v", got, err)
+	}
+
+	// containerd copies its shims' logs there.
+	fmt.Fprintln(os.Stderr, `time="2026-01-02T03:04:05Z" level=info msg="chatter"`+"\n"+`time="2026-01-02T03:04:05Z" level=error msg=lost id=7`)
+	if err := json.NewDecoder(reader).Decode(&got); err != nil || got != (line{"warning", "shim: lost id=7", "containerd", ""}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestARoutineMessageWithAnotherCauseIsShown(t *testing.T) {
+	for cause, want := range map[string]bool{
+		"container runtime status check may not have completed yet": true,
+		"PLEG is not healthy: pleg was last seen active 3m ago":     false,
+	} {
+		if got := isRoutine("Skipping pod synchronization", logrus.Fields{"err": cause}); got != want {
+			t.Errorf("%s: got %v", cause, got)
+		}
 	}
 }
 

@@ -42,6 +42,8 @@ func isRoutine(message string, fields logrus.Fields) bool {
 		{"eviction manager: failed to check if we have separate container filesystem", "no imagefs label"},
 		{message: "Error getting the current node from lister"},
 		{message: "Unable to register mirror pod because node is not registered yet"},
+		// A controller tries again when its cache has caught up with its own write.
+		{"Unhandled Error", "is not as new as written version"},
 		// At the end of every exec.
 		{"Error on socket receive", "use of closed network connection"},
 	}, func(r routine) bool { return strings.HasPrefix(message, r.message) && strings.Contains(cause, r.cause) })

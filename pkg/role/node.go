@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/network/pods"
 	"appliance/pkg/network/proxy"
@@ -41,9 +40,10 @@ func (n *node) nodeComponents(admitted string) []lifecycle.Component {
 		{Name: "payload", After: []string{"host"}, Run: n.installPayload},
 		{Name: "containerd", After: []string{"payload"}, Run: n.runContainerd},
 		{Name: "images", After: []string{"containerd"}, Run: n.runImages},
+		{Name: "resolver", After: []string{"host"}, Run: host.RunResolver},
 		{Name: "pod-network", After: []string{admitted}, Run: n.runPodNetwork},
 		{Name: "service-proxy", After: []string{admitted}, Run: n.runProxy},
-		{Name: "kubelet", After: []string{"images", "pod-network", "service-proxy"}, Run: n.runKubelet},
+		{Name: "kubelet", After: []string{"images", "resolver", "pod-network", "service-proxy"}, Run: n.runKubelet},
 		lifecycle.Barrier("node", "kubelet"),
 	}
 }
@@ -75,7 +75,8 @@ func (n *node) runContainerd(ctx context.Context, h *lifecycle.Handle) (err erro
 
 func (n *node) runImages(ctx context.Context, h *lifecycle.Handle) error {
 	return images.Run(ctx, h, images.Options{
-		Socket: runtime.Socket, Namespace: runtime.Namespace, Snapshotter: n.snapshotter, Dir: n.dir.Images(),
+		Socket: runtime.Socket, Namespace: runtime.Namespace, Snapshotter: n.snapshotter, Root: n.dir.Containerd(),
+		Dir: n.dir.Images(),
 	})
 }
 
@@ -93,18 +94,10 @@ func (n *node) runProxy(ctx context.Context, h *lifecycle.Handle) error {
 }
 
 func (n *node) runKubelet(ctx context.Context, h *lifecycle.Handle) error {
-	resolvConf, found := host.ResolvConf()
-	if !found {
-		h.Log.Info("this machine has no name server that pods can reach, so they resolve the cluster's names only")
-		resolvConf = datadir.Run + "/resolv.conf"
-		if err := datadir.WriteFile(resolvConf, []byte(host.NoResolver), 0o644); err != nil {
-			return err
-		}
-	}
 	return kubelet.Run(ctx, h, kubelet.Options{
 		NodeName: n.machine.name, Addresses: n.machine.addresses, Taints: n.taints,
 		ServerURL: n.localURL, PKI: n.pki, RuntimeSocket: runtime.Socket, VolumePluginDir: n.dir.VolumePlugins(),
-		DNS: n.config.Network.DNS, ClusterDomain: n.config.Network.Domain, ResolvConf: resolvConf,
+		DNS: n.config.Network.DNS, ClusterDomain: n.config.Network.Domain, ResolvConf: host.PodResolvConf,
 		OOMScore: n.limits.OOMScore, MaxOpenFiles: n.limits.MaxOpenFiles,
 	})
 }

@@ -43,8 +43,31 @@ func certificateNames(t *testing.T, h *testhost.Host) {
 }
 
 func identitiesHaveOnlyTheirRights(t *testing.T, h *testhost.Host) {
+	checkRights(t, h, map[string]string{
+		"admin":                    "delete-node edit-node reach-kubelet bind-pod mint-token lead deploy-system deploy-user",
+		"apiserver-kubelet-client": "reach-kubelet",
+		"scheduler":                "bind-pod lead",
+		"controller-manager":       "mint-token lead",
+		"elector":                  "lead",
+		"addon-manager":            "deploy-system lead",
+	})
+
+	for identity, refusal := range map[string]string{"": "Forbidden", "apiserver-etcd-client": "Unauthorized", "front-proxy-client": "Unauthorized"} {
+		body, err := get(h, tlsConfig(t, h, "cluster-ca", identity), "https://127.0.0.1:6443/api/v1/namespaces")
+		testhost.Must(t, err)
+		contains(t, body, refusal)
+	}
+}
+
+func nodeIdentitiesHaveOnlyTheirRights(t *testing.T, h *testhost.Host) {
+	checkRights(t, h, map[string]string{"registrar": "edit-node", "service-proxy": ""})
+}
+
+// checkRights takes the names of the actions that each identity may take.
+func checkRights(t *testing.T, h *testhost.Host, identities map[string]string) {
 	actions := map[string]authorizationv1.ResourceAttributes{
 		"delete-node":   {Verb: "delete", Resource: "nodes"},
+		"edit-node":     {Verb: "update", Resource: "nodes", Name: "other"},
 		"reach-kubelet": {Verb: "create", Resource: "nodes", Subresource: "proxy"},
 		"bind-pod":      {Verb: "create", Resource: "pods", Subresource: "binding", Namespace: "default"},
 		"mint-token":    {Verb: "create", Resource: "serviceaccounts", Subresource: "token", Namespace: "default"},
@@ -52,14 +75,7 @@ func identitiesHaveOnlyTheirRights(t *testing.T, h *testhost.Host) {
 		"deploy-system": {Verb: "create", Group: "apps", Resource: "deployments", Namespace: "kube-system"},
 		"deploy-user":   {Verb: "create", Group: "apps", Resource: "deployments", Namespace: "default"},
 	}
-	for identity, rights := range map[string]string{
-		"admin":                    "delete-node reach-kubelet bind-pod mint-token lead deploy-system deploy-user",
-		"apiserver-kubelet-client": "reach-kubelet",
-		"scheduler":                "bind-pod lead",
-		"controller-manager":       "mint-token lead",
-		"elector":                  "lead",
-		"addon-manager":            "deploy-system lead",
-	} {
+	for identity, rights := range identities {
 		reviews := clientWith(h, h.Read(pkiDir+identity+".crt"), h.Read(pkiDir+identity+".key")).AuthorizationV1().SelfSubjectAccessReviews()
 		for name, action := range actions {
 			review, err := reviews.Create(t.Context(), &authorizationv1.SelfSubjectAccessReview{
@@ -70,12 +86,6 @@ func identitiesHaveOnlyTheirRights(t *testing.T, h *testhost.Host) {
 				t.Errorf("%s may %s: %t", identity, name, review.Status.Allowed)
 			}
 		}
-	}
-
-	for identity, refusal := range map[string]string{"": "Forbidden", "apiserver-etcd-client": "Unauthorized", "front-proxy-client": "Unauthorized"} {
-		body, err := get(h, tlsConfig(t, h, "cluster-ca", identity), "https://127.0.0.1:6443/api/v1/namespaces")
-		testhost.Must(t, err)
-		contains(t, body, refusal)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
@@ -44,7 +45,7 @@ func tlsConfig(t *testing.T, h *testhost.Host, ca, name string) *tls.Config {
 }
 
 func get(h *testhost.Host, config *tls.Config, url string) (string, error) {
-	client := http.Client{Transport: &http.Transport{DialContext: h.Dial, TLSClientConfig: config, DisableKeepAlives: true}}
+	client := http.Client{Transport: &http.Transport{DialContext: h.Dial, TLSClientConfig: config, DisableKeepAlives: true}, Timeout: 30 * time.Second}
 	response, err := client.Get(url)
 	if err != nil {
 		return "", err

@@ -4,7 +4,8 @@
 // A host has its own network, with nothing but loopback and no route out, and
 // its own hostname. It sees the machine's root read-only, with private /etc,
 // /var/lib, /run and /tmp. That holds a control plane. It doesn't hold a
-// kubelet, which changes cgroups and global kernel settings.
+// kubelet, which changes cgroups and global kernel settings: for that, the host
+// plays the machine of a lab.
 package testhost
 
 import (
@@ -17,6 +18,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -24,9 +26,12 @@ import (
 // Hostname is every host's name. The capitals are on purpose.
 const Hostname = "Edge-Box"
 
+const searchPath = "PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 var binary = flag.String("binary", "", "absolute path of the appliance binary to test")
 
-// setup runs in the new namespaces, then holds them until its input closes.
+// setup runs in the new namespaces, then holds them until its input closes. So
+// labs are removed even if the test is killed.
 const setup = `
 mount --make-rprivate /
 printf %s "$3" >/proc/sys/kernel/hostname
@@ -40,13 +45,21 @@ mount --bind /run/state/var/lib /var/lib
 mount --bind /run/state/etc /etc
 mount -o remount,bind,ro /
 echo ready
-exec cat
+trap '' INT
+cat
+for lab in /var/lib/appliance-lab/*/; do
+	[ ! -d "$lab" ] || /run/bin/appliance lab down --name "$(basename "$lab")"
+done
 `
 
-// Host is one set of namespaces. It is removed when its test ends.
+// Host is one set of namespaces, or a node of a lab in one. It is removed when
+// its test ends.
 type Host struct {
-	t   testing.TB
-	pid int
+	t testing.TB
+	// holder is the process that holds the namespaces.
+	holder int
+	// node is the name of a lab's node.
+	node string
 }
 
 // Require skips a test that was given no binary.
@@ -69,7 +82,7 @@ func New(t testing.TB) *Host {
 
 	holder := exec.Command("sh", "-ec", setup, "setup", state, *binary, Hostname)
 	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS}
-	holder.Stderr = os.Stderr
+	holder.Stderr, holder.Env = os.Stderr, []string{searchPath}
 	input, err := holder.StdinPipe()
 	Must(t, err)
 	output, err := holder.StdoutPipe()
@@ -79,14 +92,14 @@ func New(t testing.TB) *Host {
 	if line, err := bufio.NewReader(output).ReadString('\n'); line != "ready\n" {
 		t.Fatalf("setting up the host: %v", err)
 	}
-	return &Host{t, holder.Process.Pid}
+	return &Host{t: t, holder: holder.Process.Pid}
 }
 
 // In returns the same host for use by a subtest.
-func (h *Host) In(t testing.TB) *Host { return &Host{t, h.pid} }
+func (h *Host) In(t testing.TB) *Host { return &Host{t, h.holder, h.node} }
 
 // Path is where the test finds one of the host's files.
-func (h *Host) Path(path string) string { return fmt.Sprintf("/proc/%d/root%s", h.pid, path) }
+func (h *Host) Path(path string) string { return fmt.Sprintf("/proc/%d/root%s", h.PID(), path) }
 
 // Read returns one of the host's files.
 func (h *Host) Read(path string) []byte {
@@ -104,8 +117,11 @@ func (h *Host) Write(path, text string) {
 }
 
 func (h *Host) command(args []string) *exec.Cmd {
-	command := exec.Command("nsenter", append([]string{"--target", strconv.Itoa(h.pid), "--net", "--mount", "--uts", "--"}, args...)...)
-	command.Env = []string{"PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/run/home"}
+	if h.node != "" {
+		args = append([]string{"appliance", "lab", "exec", h.node, "--"}, args...)
+	}
+	command := exec.Command("nsenter", append([]string{"--target", strconv.Itoa(h.holder), "--net", "--mount", "--uts", "--"}, args...)...)
+	command.Env = []string{searchPath, "HOME=/run/home"}
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return command
 }
@@ -119,9 +135,15 @@ type Result struct {
 // Try runs a command on the host, with `appliance` on its PATH.
 func (h *Host) Try(args ...string) Result {
 	h.t.Helper()
+	return h.Feed("", args...)
+}
+
+// Feed is Try with a standard input.
+func (h *Host) Feed(input string, args ...string) Result {
+	h.t.Helper()
 	var stdout, stderr bytes.Buffer
 	command := h.command(args)
-	command.Stdout, command.Stderr = &stdout, &stderr
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &stdout, &stderr
 	if err := command.Run(); command.ProcessState == nil {
 		h.t.Fatal(err)
 	}

@@ -16,12 +16,13 @@ import (
 // inNetwork calls open on a thread in the host's network. The sockets that it
 // opens stay there.
 func (h *Host) inNetwork(open func() error) (err error) {
+	pid := h.PID()
 	runtime.LockOSThread()
 	own, err := netns.Get()
 	if err != nil {
 		return err
 	}
-	theirs, err := netns.GetFromPid(h.pid)
+	theirs, err := netns.GetFromPid(pid)
 	if err == nil {
 		err = errors.Join(netns.Set(theirs), theirs.Close())
 	}
@@ -47,7 +48,7 @@ func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn
 }
 
 // Occupy holds a TCP port on the host until the test ends.
-func (h *Host) Occupy(address string) {
+func (h *Host) Occupy(address string) net.Listener {
 	h.t.Helper()
 	h.Run("ip", "link", "set", "lo", "up")
 	var listener net.Listener
@@ -56,6 +57,7 @@ func (h *Host) Occupy(address string) {
 		return err
 	}))
 	h.t.Cleanup(func() { Must(h.t, listener.Close()) })
+	return listener
 }
 
 // AddLink gives the host an interface that leads nowhere.

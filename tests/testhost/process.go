@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 )
 
@@ -39,10 +40,14 @@ func (h *Host) Spawn(args ...string) *Process {
 			Must(h.t, os.Remove(p.logPath))
 			return
 		}
-		lines := strings.SplitAfter(p.Log(), "\n")
-		h.t.Logf("the end of %s:\n%s", p.logPath, strings.Join(lines[max(0, len(lines)-30):], ""))
+		showEnd(h.t, p.logPath, p.Log())
 	})
 	return p
+}
+
+func showEnd(t testing.TB, path, log string) {
+	lines := strings.SplitAfter(log, "\n")
+	t.Logf("the end of %s:\n%s", path, strings.Join(lines[max(0, len(lines)-30):], ""))
 }
 
 // PID is the process's id.

@@ -21,7 +21,7 @@ type kernel struct {
 	nft            knftables.Interface
 }
 
-// ensure may be called again and again.
+// ensure puts back what is missing. It starts no program if nothing is.
 func (k kernel) ensure(ctx context.Context) error {
 	if err := enableForwarding(); err != nil {
 		return fmt.Errorf("turning on IP forwarding: %w", err)
@@ -29,6 +29,13 @@ func (k kernel) ensure(ctx context.Context) error {
 	if err := k.addRoutes(); err != nil {
 		return fmt.Errorf("adding the cluster's routes: %w", err)
 	}
+	if chains, err := k.nft.List(ctx, "chains"); err == nil && len(chains) > 0 {
+		return nil
+	}
+	return k.writeRules(ctx)
+}
+
+func (k kernel) writeRules(ctx context.Context) error {
 	if err := k.nft.Run(ctx, k.masquerade()); err != nil {
 		return fmt.Errorf("adding the nftables table %s: %w", table, err)
 	}

@@ -22,7 +22,7 @@ const (
 	// whether or not the cluster has a second node by then.
 	overlayHeader = 50
 	// A firewall that reloads flushes every table, ours too.
-	repairEvery = 30 * time.Second
+	repairEvery = 10 * time.Second
 )
 
 // Options configures the pod network.
@@ -37,12 +37,12 @@ type Options struct {
 
 // Run is the component.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
-	nft, err := knftables.New(knftables.IPv4Family, table)
+	nft, err := knftables.New(knftables.IPv4Family, table, knftables.UseNetlink)
 	if err != nil {
 		return err
 	}
 	k := kernel{pods: opts.Pods, services: opts.Services, mtu: opts.LinkMTU - overlayHeader, nft: nft}
-	if err := k.ensure(ctx); err != nil {
+	if err := errors.Join(k.writeRules(ctx), k.ensure(ctx)); err != nil {
 		return err
 	}
 	subnet, err := awaitSubnet(ctx, h, opts)
@@ -56,19 +56,8 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err := datadir.WriteFile(confFile, config, 0o644); err != nil {
 		return err
 	}
-	for {
-		h.ReadyWith("pods get " + subnet.String())
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(repairEvery):
-		}
-		if k.ensure(ctx) != nil {
-			if err := h.Wait(ctx, "the kernel to take the pod network's settings", k.ensure); err != nil {
-				return err
-			}
-		}
-	}
+	return h.Keep(ctx, "the kernel to take the pod network's settings", repairEvery, k.ensure,
+		func() string { return "pods get " + subnet.String() })
 }
 
 // awaitSubnet has no deadline, as the controller-manager that hands subnets out

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,7 +14,7 @@ import (
 )
 
 // feed tells the proxier of the objects that kube-proxy would, until ctx ends.
-func feed(ctx context.Context, client kubernetes.Interface, nodeName string, proxier proxy.Provider) {
+func feed(ctx context.Context, client kubernetes.Interface, nodeName string, proxier proxy.Provider, zone *topology) {
 	var factories []informers.SharedInformerFactory
 	watch := func(labels, fields string) informers.SharedInformerFactory {
 		factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTweakListOptions(func(list *metav1.ListOptions) {
@@ -29,7 +30,7 @@ func feed(ctx context.Context, client kubernetes.Interface, nodeName string, pro
 	endpoints.RegisterEventHandler(proxier)
 	ranges := config.NewServiceCIDRConfig(ctx, watch("", "").Networking().V1().ServiceCIDRs(), 0)
 	ranges.RegisterEventHandler(proxier)
-	config.NewNodeTopologyConfig(ctx, watch("", "metadata.name="+nodeName).Core().V1().Nodes(), 0).RegisterEventHandler(proxier)
+	config.NewNodeTopologyConfig(ctx, watch("", "metadata.name="+nodeName).Core().V1().Nodes(), 0).RegisterEventHandler(zone)
 
 	for _, factory := range factories {
 		factory.Start(ctx.Done())
@@ -37,4 +38,27 @@ func feed(ctx context.Context, client kubernetes.Interface, nodeName string, pro
 	go services.Run(ctx.Done())
 	go endpoints.Run(ctx.Done())
 	go ranges.Run(ctx.Done())
+}
+
+// topology passes the Node's zone on to the proxier, and remembers it.
+type topology struct {
+	proxier config.NodeTopologyHandler
+
+	mu     sync.Mutex
+	labels map[string]string
+}
+
+func (t *topology) OnTopologyChange(labels map[string]string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.labels = labels
+	t.proxier.OnTopologyChange(labels)
+}
+
+// rewriteAll is the one way to have the proxier write more than what it knows to
+// have changed.
+func (t *topology) rewriteAll() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.proxier.OnTopologyChange(t.labels)
 }

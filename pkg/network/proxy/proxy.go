@@ -77,13 +77,14 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	written := writtenSince(health, health.Health().LastUpdated)
-	feed(ctx, client, opts.NodeName, proxier)
+	zone := &topology{proxier: proxier}
+	feed(ctx, client, opts.NodeName, proxier, zone)
 	if err := h.Wait(ctx, "the Services' rules", written); err != nil {
 		return err
 	}
 	h.Check(written)
 	h.Ready()
-	return repair(ctx, proxier)
+	return repair(ctx, zone.rewriteAll)
 }
 
 func writtenSince(health *healthcheck.ProxyHealthServer, since time.Time) lifecycle.Probe {
@@ -97,7 +98,7 @@ func writtenSince(health *healthcheck.ProxyHealthServer, since time.Time) lifecy
 
 // repair notices that a firewall's reload has flushed the table. Left to itself,
 // upstream would find out at the next change of a Service, or after an hour.
-func repair(ctx context.Context, proxier *nftables.Proxier) error {
+func repair(ctx context.Context, rewriteAll func()) error {
 	nft, err := knftables.New(knftables.IPv4Family, table, knftables.UseNetlink)
 	if err != nil {
 		return err
@@ -109,7 +110,7 @@ func repair(ctx context.Context, proxier *nftables.Proxier) error {
 		case <-time.After(checkEvery):
 		}
 		if chains, err := nft.List(ctx, "chains"); err != nil || len(chains) == 0 {
-			proxier.Sync()
+			rewriteAll()
 		}
 	}
 }

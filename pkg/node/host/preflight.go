@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,7 +19,7 @@ const CgroupRoot = "/sys/fs/cgroup"
 
 // CheckNode lists all that keeps this machine from running pods.
 func CheckNode() error {
-	return errors.Join(checkNFT(), checkProgram("mount"), checkProgram("umount"), checkCgroups(), checkKernelLog())
+	return errors.Join(checkNFT(), checkProtocols(), checkProgram("mount"), checkProgram("umount"), checkCgroups(), checkKernelLog())
 }
 
 func checkNFT() error {
@@ -29,6 +30,17 @@ func checkNFT() error {
 		return fmt.Errorf("nft doesn't work: %s; Services need nftables 1.0.1 or later, and a kernel with nf_tables", strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return nil
+}
+
+// checkProtocols guards the service proxy. Without the file, nft lists tcp as 6.
+// A restarted proxy takes those rules for leftovers, and deletes every Service.
+func checkProtocols() error {
+	for _, path := range []string{"/etc/protocols", "/usr/etc/protocols"} {
+		if text, _ := os.ReadFile(path); bytes.Contains(text, []byte("tcp")) {
+			return nil
+		}
+	}
+	return errors.New("/etc/protocols is missing or empty, and Services need it; install the package netbase, or setup on Red Hat's systems")
 }
 
 func checkProgram(name string) error {

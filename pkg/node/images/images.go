@@ -15,14 +15,19 @@ import (
 	"appliance/pkg/node/payload"
 )
 
-// lookEvery paces the looks at the directory. Looking, unlike inotify, also
-// works when it is replaced, mounted over or on another machine.
-const lookEvery = 2 * time.Second
+const (
+	// lookEvery paces the looks at the directory. Looking, unlike inotify, also
+	// works when it is replaced, mounted over or on another machine.
+	lookEvery = 2 * time.Second
+	// patience is how long archives may hold up a node that already has pods. With
+	// no kubelet for 50 seconds, those would be taken out of their Services.
+	patience = 15 * time.Second
+)
 
 // Options configures the importer.
 type Options struct {
-	// Socket, Namespace and Snapshotter are containerd's.
-	Socket, Namespace, Snapshotter string
+	// These are containerd's.
+	Socket, Namespace, Snapshotter, Root string
 	// Dir holds the user's archives.
 	Dir string
 }
@@ -35,8 +40,8 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	defer client.Close() //nolint:errcheck // every import has ended by then
-	store := store{client: client, namespace: opts.Namespace, snapshotter: opts.Snapshotter}
-	if err := importBuiltin(ctx, store); err != nil {
+	store := store{client, opts}
+	if err := errors.Join(store.release(ctx), importBuiltin(ctx, store)); err != nil {
 		return err
 	}
 	if err := datadir.MakeDir(opts.Dir, 0o755); err != nil {
@@ -44,15 +49,11 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 
 	dir := newDirectory(opts.Dir, h.Log, store.ensure)
-	first := make(chan struct{})
-	go func() {
-		defer close(first)
-		dir.look(ctx, time.Now())
-	}()
-	// Gigabytes on a slow card take longer than any deadline.
-	err = h.WaitForOthers(ctx, "the archives in "+opts.Dir, lifecycle.Closed(first, errors.New("they are being imported")))
-	<-first
+	containers, err := client.ContainerService().List(ctx)
 	if err != nil {
+		return err
+	}
+	if err := lookFirst(ctx, h, dir, len(containers) > 0); err != nil {
 		return err
 	}
 	for {
@@ -66,13 +67,34 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 }
 
+// lookFirst has no deadline, as gigabytes on a slow card take longer than any.
+func lookFirst(ctx context.Context, h *lifecycle.Handle, dir *directory, hasPods bool) error {
+	began, looked := time.Now(), make(chan struct{})
+	go func() {
+		defer close(looked)
+		dir.look(ctx, began)
+	}()
+	defer func() { <-looked }()
+	imported := lifecycle.Closed(looked, errors.New("they are being imported"))
+	err := h.WaitForOthers(ctx, "the archives in "+dir.path, func(ctx context.Context) error {
+		if hasPods && time.Since(began) > patience {
+			return nil
+		}
+		return imported(ctx)
+	})
+	if err == nil && imported(ctx) != nil {
+		h.ReadyWith("still importing the archives in " + dir.path)
+	}
+	return err
+}
+
 func importBuiltin(ctx context.Context, store store) error {
 	files, err := payload.Images()
 	if err != nil {
 		return err
 	}
 	for _, file := range files {
-		if _, err := store.ensure(ctx, archive{name: "builtin/" + file.Name, version: file.Digest, open: file.Open}); err != nil {
+		if _, err := store.ensure(ctx, archive{name: "builtin/" + file.Name, version: file.Digest, open: file.Open, vital: true}); err != nil {
 			return fmt.Errorf("importing the built-in image %s: %w", file.Name, err)
 		}
 	}

@@ -69,7 +69,7 @@ func listImages(index oci.Index, here platforms.Matcher) ([]images.Image, error)
 		switch {
 		case !ok:
 		case manifest.Platform != nil && !here.Match(*manifest.Platform):
-			problem = fmt.Errorf("%s is for %s; save the one for this machine", name, platforms.Format(*manifest.Platform))
+			problem = wrongPlatform(name, *manifest.Platform)
 		case !slices.ContainsFunc(found, func(image images.Image) bool { return image.Name == name }):
 			found = append(found, images.Image{Name: name, Target: manifest})
 		}
@@ -78,6 +78,10 @@ func listImages(index oci.Index, here platforms.Matcher) ([]images.Image, error)
 		return nil, problem
 	}
 	return found, nil
+}
+
+func wrongPlatform(name string, platform oci.Platform) error {
+	return fmt.Errorf("%s is for %s; save the one for %s", name, platforms.Format(platform), platforms.DefaultString())
 }
 
 // imageName gives the name in the full form that the CRI looks for.

@@ -10,6 +10,7 @@ import (
 
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/containerd/v2/core/leases"
 	"github.com/containerd/containerd/v2/pkg/namespaces"
 	"github.com/containerd/errdefs"
 	"github.com/containerd/platforms"
@@ -24,12 +25,18 @@ const (
 	managedLabel = "io.cri-containerd.image"
 )
 
+// leaseID keeps the parts of an unfinished import from containerd's collector. It
+// is always the same, so that a start can free what a killed import left.
+const leaseID = "appliance-import"
+
 // archive is a source of images.
 type archive struct {
 	name string
 	// version changes whenever the content does.
 	version string
 	open    func() (io.ReadCloser, error)
+	// vital is for the images that no pod runs without, however full the disk.
+	vital bool
 }
 
 // mark is the label that an archive leaves on each of its images. With their
@@ -40,23 +47,42 @@ func (a archive) mark(count int) (key, value string) {
 
 // store is containerd's images.
 type store struct {
-	client                 *containerd.Client
-	namespace, snapshotter string
+	client *containerd.Client
+	Options
 }
 
 // ensure imports an archive unless its images are all there, and names those
-// that it imported.
+// that it imported. It may not be called twice at once.
 func (s store) ensure(ctx context.Context, a archive) (names []string, err error) {
-	ctx = namespaces.WithNamespace(ctx, s.namespace)
+	ctx = namespaces.WithNamespace(ctx, s.Namespace)
 	if present, err := s.holds(ctx, a); present || err != nil {
 		return nil, err
 	}
-	ctx, release, err := s.client.WithLease(ctx)
-	if err != nil {
+	if _, err := s.client.LeasesService().Create(ctx, leases.WithID(leaseID)); err != nil && !errdefs.IsAlreadyExists(err) {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, release(context.WithoutCancel(ctx))) }()
+	work := func(ctx context.Context) (err error) {
+		names, err = s.add(leases.WithLease(ctx, leaseID), a)
+		return err
+	}
+	if a.vital {
+		err = work(ctx)
+	} else {
+		err = whileRoom(ctx, s.Root, work)
+	}
+	return names, errors.Join(err, s.release(ctx))
+}
 
+// release frees the disk of what an import left that no image has.
+func (s store) release(ctx context.Context) error {
+	err := s.client.LeasesService().Delete(namespaces.WithNamespace(ctx, s.Namespace), leases.Lease{ID: leaseID}, leases.SynchronousDelete)
+	if errdefs.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+func (s store) add(ctx context.Context, a archive) (names []string, err error) {
 	found, err := s.read(ctx, a)
 	if err != nil {
 		return nil, err
@@ -91,7 +117,20 @@ func (s store) unpack(ctx context.Context, image images.Image) error {
 	if err := images.Walk(ctx, images.SetChildrenLabels(content, parts), image.Target); err != nil {
 		return err
 	}
-	return containerd.NewImage(s.client, image).Unpack(ctx, s.snapshotter)
+	// An index need not say what its images are for, but their own config does.
+	unpacked := containerd.NewImage(s.client, image)
+	config, err := unpacked.Config(ctx)
+	if err != nil {
+		return err
+	}
+	platform, err := images.ConfigPlatform(ctx, content, config)
+	if err != nil {
+		return err
+	}
+	if !platforms.Default().Match(platform) {
+		return wrongPlatform("it", platform)
+	}
+	return unpacked.Unpack(ctx, s.Snapshotter)
 }
 
 // name keeps the marks of other archives that hold the same name, or the two

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"github.com/containerd/containerd/v2/cmd/containerd/server/config"
+	"github.com/containerd/platforms"
 	"github.com/pelletier/go-toml/v2"
 
 	"appliance/pkg/datadir"
@@ -60,11 +61,18 @@ type (
 		Diff struct {
 			SyncFS bool `toml:"sync_fs"`
 		} `toml:"io.containerd.service.v1.diff-service"`
+		Transfer struct {
+			Unpack []unpackConfig `toml:"unpack_config"`
+		} `toml:"io.containerd.transfer.v1.local"`
 		Images  imagesConfig  `toml:"io.containerd.cri.v1.images"`
 		Runtime runtimeConfig `toml:"io.containerd.cri.v1.runtime"`
 	}
 	serverConfig struct {
 		Address string `toml:"address"`
+	}
+	unpackConfig struct {
+		Platform    string `toml:"platform"`
+		Snapshotter string `toml:"snapshotter"`
 	}
 	imagesConfig struct {
 		Snapshotter string `toml:"snapshotter"`
@@ -131,6 +139,7 @@ func (o Options) file() configFile {
 	// as unpacked. Of the two ways to pull, only the local one syncs.
 	p.Diff.SyncFS = true
 	p.Images = imagesConfig{Snapshotter: o.Snapshotter, LocalPull: true, SyncFS: true}
+	p.Transfer.Unpack = []unpackConfig{{platforms.DefaultString(), o.Snapshotter}}
 	p.Images.Pinned.Sandbox = payload.PauseImage
 
 	p.Runtime = runtimeConfig{

@@ -6,14 +6,9 @@ import (
 	"strings"
 )
 
-// NoResolver is the resolv.conf for pods when the machine has no name server
-// that they could reach. CoreDNS refuses a file with none. In its pod nothing
-// listens at this one, so outside names fail at once and no query leaves.
-const NoResolver = "nameserver 127.0.0.1\n"
-
-// ResolvConf finds a resolv.conf that works outside this machine's network
+// ResolvConf reads a resolv.conf that works outside this machine's network
 // namespace, where a stub on loopback can't be reached.
-func ResolvConf() (path string, found bool) {
+func ResolvConf() (text []byte, found bool) {
 	for _, path := range []string{
 		"/etc/resolv.conf",
 		// Where the two common stubs list the servers behind them.
@@ -21,10 +16,10 @@ func ResolvConf() (path string, found bool) {
 		"/run/NetworkManager/no-stub-resolv.conf",
 	} {
 		if text, err := os.ReadFile(path); err == nil && namesOutsideServer(string(text)) {
-			return path, true
+			return text, true
 		}
 	}
-	return "", false
+	return nil, false
 }
 
 // namesOutsideServer splits the text as the kubelet does, which reads it next.

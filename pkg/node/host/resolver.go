@@ -1,0 +1,31 @@
+package host
+
+import (
+	"context"
+	"time"
+
+	"appliance/pkg/datadir"
+	"appliance/pkg/lifecycle"
+)
+
+// PodResolvConf is the machine's resolv.conf as new pods get it.
+const PodResolvConf = datadir.Run + "/resolv.conf"
+
+// noResolver is for a machine with no name server that pods could reach. CoreDNS
+// refuses a file with none. In its pod nothing listens at this one, so outside
+// names fail at once and no query leaves.
+const noResolver = "nameserver 127.0.0.1\n"
+
+// RunResolver is the component that keeps PodResolvConf current, since DHCP may
+// answer after the start, and a network may go away.
+func RunResolver(ctx context.Context, h *lifecycle.Handle) error {
+	var note string
+	write := func(context.Context) error {
+		text, found := ResolvConf()
+		if note = ""; !found {
+			text, note = []byte(noResolver), "this machine has no name server that pods can reach, so they resolve the cluster's names only"
+		}
+		return datadir.WriteFile(PodResolvConf, text, 0o644)
+	}
+	return h.Keep(ctx, PodResolvConf+" to be written", 5*time.Second, write, func() string { return note })
+}

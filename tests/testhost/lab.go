@@ -1,0 +1,123 @@
+package testhost
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"flag"
+	"os"
+	"strings"
+	"testing"
+
+	"appliance/pkg/lab"
+	"appliance/pkg/node/images/assemble"
+)
+
+const (
+	// Image is a busybox that every node of a lab has.
+	Image  = "busybox:lab"
+	labDir = "/var/lib/appliance-lab/default/"
+)
+
+var busybox = flag.String("busybox", "", "absolute path of a static busybox, for test images")
+
+// Busybox is an image with the given tag.
+func Busybox(t testing.TB, tag string) assemble.Image {
+	t.Helper()
+	image, err := assemble.Busybox(tag, *busybox)
+	Must(t, err)
+	return image
+}
+
+// Archive is an image as `docker save` writes it.
+func Archive(t testing.TB, image assemble.Image) string {
+	t.Helper()
+	var archive bytes.Buffer
+	Must(t, image.Write(&archive))
+	return archive.String()
+}
+
+// NewLab makes a host with an offline lab on it, and returns the lab's server.
+func NewLab(t testing.TB, config string) *Host {
+	t.Helper()
+	machine := New(t)
+	machine.Run(machine.LabUp(config, "--offline")...)
+	return machine.Node("server-1")
+}
+
+// LabUp is the command that starts a lab on the host, with Image and a config.
+// If the test fails, the end of the server's log is shown and the whole is kept.
+func (h *Host) LabUp(config string, flags ...string) []string {
+	h.t.Helper()
+	h.Write("/tmp/busybox.tar", Archive(h.t, Busybox(h.t, Image)))
+	h.Write("/tmp/config.yaml", config)
+	h.t.Cleanup(func() {
+		if log := h.Node("server-1").Log(); h.t.Failed() && log != "" {
+			kept, err := os.CreateTemp("", "appliance-test-*.log")
+			Must(h.t, err)
+			_, err = kept.WriteString(log)
+			Must(h.t, errors.Join(err, kept.Close()))
+			showEnd(h.t, kept.Name(), log)
+		}
+	})
+	return append([]string{"appliance", "lab", "up", "--image=/tmp/busybox.tar", "--config=/tmp/config.yaml"}, flags...)
+}
+
+// Node is a node of the host's lab. Its commands go through `appliance lab exec`.
+func (h *Host) Node(name string) *Host { return &Host{h.t, h.holder, name} }
+
+// Machine is the host that a node's lab runs on.
+func (h *Host) Machine() *Host { return h.Node("") }
+
+// PID is that of a process on the host; for a node, of its first.
+func (h *Host) PID() int {
+	h.t.Helper()
+	if h.node == "" {
+		return h.holder
+	}
+	var node lab.Node
+	Must(h.t, json.Unmarshal(h.Machine().Read(labDir+h.node+"/node.json"), &node))
+	return node.PID
+}
+
+// Log is all that a node's appliance has printed, if it has been started.
+func (h *Host) Log() string {
+	text, _ := os.ReadFile(h.Machine().Path(labDir + h.node + "/root/var/log/appliance.log"))
+	return string(text)
+}
+
+// Signal sends a signal to a node's appliance, and waits for it to end. It
+// returns how it did, as the node's first process logs it.
+func (h *Host) Signal(name string) (end string) {
+	h.t.Helper()
+	before := len(h.Log())
+	h.Run("pkill", "--signal", name, "--full", "^appliance server")
+	Eventually(h.t, "appliance to end", func() error {
+		_, rest, _ := strings.Cut(h.Log()[before:], "init: appliance ended: ")
+		var whole bool
+		if end, _, whole = strings.Cut(rest, "\n"); !whole {
+			return errors.New("it still runs")
+		}
+		return nil
+	})
+	return end
+}
+
+// AwaitReady waits until `appliance status` says that all is ready.
+func (h *Host) AwaitReady() {
+	h.t.Helper()
+	h.Until("appliance", "status")
+}
+
+// Until runs a command until it succeeds, and returns its standard output.
+func (h *Host) Until(args ...string) (output string) {
+	h.t.Helper()
+	Eventually(h.t, strings.Join(args, " "), func() error {
+		result := h.Try(args...)
+		if output = result.Stdout; result.Status != 0 {
+			return errors.New(result.Stdout + result.Stderr)
+		}
+		return nil
+	})
+	return output
+}
