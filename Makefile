@@ -54,7 +54,7 @@ bench: build
 	@scripts/setup.sh test
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/ $(addprefix k8s.io/kubernetes/cmd/kube-,apiserver controller-manager scheduler)
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/etcd go.etcd.io/etcd/server/v3
-	$(ON_TEST_HOSTS) -timeout 30m -run '^$$' -bench . -benchtime 1x ./tests/bench $(BINARY) '-stock=$(CURDIR)/bin/stock'
+	$(ON_TEST_HOSTS) -timeout 90m -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x ./tests/bench $(BINARY) '-stock=$(CURDIR)/bin/stock'
 
 fuzz:
 	@scripts/setup.sh build

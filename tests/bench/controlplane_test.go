@@ -89,7 +89,7 @@ func pss(b *testing.B, pid int) float64 {
 	return kibibytes * 1024 / 1e6
 }
 
-func median(b *testing.B, name string, samples []sample, figure func(sample) float64) float64 {
+func median[S sample | nodeSample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
 	var values []float64
 	for _, s := range samples {
 		values = append(values, figure(s))

@@ -8,11 +8,13 @@ import (
 )
 
 // The node starts as a control plane alone, so this is also the way of a data
-// directory that has never had a node.
+// directory that has never had a node. It then has no link but loopback.
 func TestNodeStarts(t *testing.T) {
 	h := testhost.NewLab(t, "disable-agent: true")
 	h.Kubectl("create", "configmap", "kept")
 	t.Run("bad starts", func(t *testing.T) { badNodeStarts(t, h.In(t)) })
+
+	h.Run("ip", "link", "delete", "eth0")
 
 	// Each is the first sign of a step of the first boot, and the kill lands in it.
 	// The shell is the node's, which leaves no time for the step to end.
@@ -31,6 +33,17 @@ func TestNodeStarts(t *testing.T) {
 	h.Kubectl("get", "configmap", "kept")
 	apply(t, h, webManifest)
 	contains(t, h.Until(inPod("deployment/web", wget("web")...)...), "web-")
+
+	contains(t, h.Kubectl("get", "nodes", "-o", "wide"), "10.44.0.1")
+
+	t.Run("a new address", func(t *testing.T) {
+		h := h.In(t)
+		h.AddLink("eth1", "192.0.2.10/24")
+		h.Signal("TERM")
+		h.AwaitReady()
+		contains(t, h.Kubectl("get", "nodes", "-o", "wide"), "192.0.2.10")
+		contains(t, h.Until(inPod("deployment/web", "/tools/appliance", "kubectl", "auth", "whoami")...), "system:serviceaccount")
+	})
 
 	t.Run("a stop while it starts", func(t *testing.T) {
 		h := h.In(t)
