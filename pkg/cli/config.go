@@ -11,13 +11,7 @@ import (
 )
 
 func configCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "config",
-		Short: "Check or print the configuration",
-		// Without these, cobra takes a mistyped subcommand for a call for help.
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	command := groupCommand("config", "Check or print the configuration")
 	command.AddCommand(configCheckCommand(), configPrintCommand())
 	return command
 }

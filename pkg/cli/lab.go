@@ -16,12 +16,7 @@ import (
 )
 
 func labCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "lab",
-		Short: "Run a real cluster on this machine, each node in namespaces of its own",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	command := groupCommand("lab", "Run a real cluster on this machine, each node in namespaces of its own")
 	command.PersistentFlags().String("name", lab.DefaultName, "`name` of the lab")
 	command.AddCommand(labUpCommand(), labExecCommand(), &cobra.Command{
 		Use: "kill NODE", Short: "Pull a node's plug", Args: oneNode,

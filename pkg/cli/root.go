@@ -45,6 +45,17 @@ func Run(args []string) int {
 	return 1
 }
 
+// groupCommand only holds subcommands.
+func groupCommand(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use:   name,
+		Short: short,
+		// Without these, cobra takes a mistyped subcommand for a call for help.
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+}
+
 // complain prints each line of err on standard error.
 func complain(err error) {
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {

@@ -56,6 +56,7 @@ func TestCommandsWithoutAServer(t *testing.T) {
 		"config print -o json --debug":    {0, `"debug": true`},
 		"config check -c /tmp/bad.yaml":   {1, "bad.yaml:1: unknown key \"node-nime\"; did you mean node-name?\nappliance: /tmp/bad.yaml:2: debug"},
 		"config chekc":                    {1, "unknown command"},
+		"lab dwon":                        {1, "unknown command"},
 		"status":                          {1, "never started"},
 		"status -o xml":                   {1, "choose text or json"},
 		"kubeconfig":                      {1, "no server has started"},
