@@ -26,27 +26,32 @@ func findMachine(ctx context.Context, h *lifecycle.Handle, c config.Config) (m m
 	if m.name, err = nodeName(c); err != nil {
 		return m, err
 	}
-	if m.addresses = c.NodeIP; len(m.addresses) == 0 {
-		if m.address, err = host.NodeAddress(); err != nil {
-			return m, err
-		}
-		if err := c.Network.CheckNodeAddress(m.address); err != nil {
-			return m, fmt.Errorf("%w, and name that with --node-ip", err)
-		}
-		m.addresses = []netip.Addr{m.address}
-		m.mtu, err = host.MTU(m.address)
+	if m.address, err = nodeAddress(ctx, h, c); err != nil {
 		return m, err
 	}
-
-	m.address = m.addresses[slices.IndexFunc(m.addresses, netip.Addr.Is4)]
-	// At boot the address may still be on its way from a DHCP server.
-	if err := h.WaitForOthers(ctx, "the address "+m.address.String(), func(context.Context) error {
-		return host.HasAddress(m.address)
-	}); err != nil {
-		return m, err
+	if m.addresses = c.NodeIP; len(m.addresses) == 0 {
+		m.addresses = []netip.Addr{m.address}
 	}
 	m.mtu, err = host.MTU(m.address)
 	return m, err
+}
+
+func nodeAddress(ctx context.Context, h *lifecycle.Handle, c config.Config) (netip.Addr, error) {
+	if len(c.NodeIP) > 0 {
+		address := c.NodeIP[slices.IndexFunc(c.NodeIP, netip.Addr.Is4)]
+		// At boot the address may still be on its way from a DHCP server.
+		return address, h.WaitForOthers(ctx, "the address "+address.String(), func(context.Context) error {
+			return host.HasAddress(address)
+		})
+	}
+	address, err := host.NodeAddress()
+	if err != nil {
+		return address, err
+	}
+	if err := c.Network.CheckNodeAddress(address); err != nil {
+		return address, fmt.Errorf("%w, and name that with --node-ip", err)
+	}
+	return address, nil
 }
 
 func nodeName(c config.Config) (string, error) {
