@@ -2,7 +2,6 @@ package cli
 
 import (
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -30,12 +29,4 @@ crictl does the same.`,
 			return payload.Exec(payload.Crictl, args, env)
 		},
 	}
-}
-
-// commandLine is the arguments for cobra, with a link's name as the command.
-func commandLine(args []string) []string {
-	if filepath.Base(args[0]) == "crictl" {
-		return append([]string{"crictl"}, args[1:]...)
-	}
-	return args[1:]
 }

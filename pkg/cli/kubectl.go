@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -39,12 +38,10 @@ func kubectlCommand() *cobra.Command {
 // asKubectl gives kubectl's arguments if the command line is meant for it.
 func asKubectl(args []string) ([]string, bool) {
 	switch {
-	case filepath.Base(args[0]) == "kubectl":
+	case len(args) > 0 && args[0] == "kubectl":
 		return args[1:], true
-	case len(args) > 1 && args[1] == "kubectl":
-		return args[2:], true
-	case len(args) > 3 && strings.HasPrefix(args[1], cobra.ShellCompRequestCmd) && args[2] == "kubectl":
-		return slices.Concat(args[1:2], args[3:]), true
+	case len(args) > 2 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) && args[1] == "kubectl":
+		return slices.Concat(args[:1], args[2:]), true
 	}
 	return nil, false
 }

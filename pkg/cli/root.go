@@ -4,6 +4,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,6 +21,7 @@ func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
 // Run executes a command line, and returns the exit status.
 func Run(args []string) int {
+	args = commandLine(args)
 	if kubectlArgs, ok := asKubectl(args); ok {
 		return runKubectl(kubectlArgs)
 	}
@@ -33,7 +35,7 @@ func Run(args []string) int {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
-	root.SetArgs(commandLine(args))
+	root.SetArgs(args)
 	err := root.Execute()
 	if err == nil {
 		return 0
@@ -43,6 +45,14 @@ func Run(args []string) int {
 	}
 	complain(err)
 	return 1
+}
+
+// commandLine drops the program's name, unless that is a link's and names the command.
+func commandLine(args []string) []string {
+	if name := filepath.Base(args[0]); name == "kubectl" || name == "crictl" {
+		return append([]string{name}, args[1:]...)
+	}
+	return args[1:]
 }
 
 // groupCommand only holds subcommands.

@@ -70,4 +70,7 @@ func TestCommandsWithoutAServer(t *testing.T) {
 			t.Errorf("%s: got %+v, want %+v", command, got, want)
 		}
 	}
+
+	h.Run("ln", "-s", "appliance", "/run/bin/crictl")
+	contains(t, h.Run("crictl", "--version"), "crictl version v1.")
 }
