@@ -30,10 +30,7 @@ func files(t *testing.T, h *testhost.Host, dir string) map[string]string {
 func TestBadStarts(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *testhost.Host){
 		"not root": func(t *testing.T, h *testhost.Host) {
-			result := h.Try(asNobody("appliance", "server", "--disable-agent")...)
-			if result.Status != 1 || !strings.Contains(result.Stderr, "must run as root; use sudo") {
-				t.Errorf("got %+v", result)
-			}
+			refusal(t, h, strings.Join(asNobody("appliance", "server", "--disable-agent"), " "), "must run as root; use sudo")
 		},
 		"API port taken": func(t *testing.T, h *testhost.Host) {
 			h.Occupy("127.0.0.1:6443")
