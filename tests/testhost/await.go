@@ -1,12 +1,13 @@
 package testhost
 
 import (
+	"flag"
 	"testing"
 	"time"
 )
 
 // patience only keeps a broken test from hanging. It is no measure of speed.
-const patience = 3 * time.Minute
+var patience = flag.Duration("patience", 3*time.Minute, "how long each wait may take")
 
 // Must ends the test on an error.
 func Must(t testing.TB, err error) {
@@ -24,7 +25,7 @@ func Eventually(t testing.TB, what string, check func() error) {
 
 func await(t testing.TB, what string, exited <-chan struct{}, check func() error) {
 	t.Helper()
-	start, deadline := time.Now(), time.After(patience)
+	start, deadline := time.Now(), time.After(*patience)
 	for {
 		began := time.Now()
 		err := check()

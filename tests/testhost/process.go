@@ -89,8 +89,8 @@ func (p *Process) Wait() int {
 	p.host.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
-		p.host.t.Fatalf("the process still runs after %s", patience)
+	case <-time.After(*patience):
+		p.host.t.Fatalf("the process still runs after %s", *patience)
 	}
 	return p.status
 }
