@@ -5,6 +5,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"time"
 )
 
 // RunFunc is the contract of every component: call h.Ready once it works, and
@@ -19,6 +20,9 @@ type Component struct {
 	// list, which rules out cycles.
 	After []string
 	Run   RunFunc
+	// Hindered, if set, tells when another machine last kept the component from
+	// working. Its start deadline counts from then.
+	Hindered func() time.Time
 }
 
 // Barrier is a named point that is passed when all of after are ready.

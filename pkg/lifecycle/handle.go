@@ -106,6 +106,12 @@ func (h *Handle) overdue() error {
 	if h.deadline == nil {
 		return nil
 	}
+	if hindered := h.component.Hindered; hindered != nil {
+		if left := time.Until(hindered().Add(h.startTimeout)); left > 0 {
+			h.deadline.Reset(left)
+			return nil
+		}
+	}
 	if h.wait == nil {
 		return fmt.Errorf("not ready after %s", h.startTimeout)
 	}

@@ -198,6 +198,18 @@ func TestDeadlineResumesAfterWaitingForOthers(t *testing.T) {
 	})
 }
 
+func TestDeadlineCountsFromTheLastHindrance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		serverBack := time.Now().Add(time.Hour + 10*time.Second)
+		r := start(t, Component{Name: "kubelet", Run: waiting((*Handle).Wait, refused), Hindered: func() time.Time {
+			return slices.MinFunc([]time.Time{time.Now(), serverBack}, time.Time.Compare)
+		}})
+		if err := <-r.done; err == nil || time.Since(serverBack) != startTimeout {
+			t.Errorf("%s after the server was back, Run = %v", time.Since(serverBack), err)
+		}
+	})
+}
+
 func TestWaitAfterReadyShowsButNeverExits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, Component{Name: "scheduler", Run: func(ctx context.Context, h *Handle) error {
