@@ -25,6 +25,9 @@ type Config struct {
 	WriteKubeconfig string        `yaml:"write-kubeconfig"`
 	NodeName        string        `yaml:"node-name"`
 	NodeIP          []netip.Addr  `yaml:"node-ip"`
+	Join            string        `yaml:"join,omitempty"`
+	Token           Secret        `yaml:"token,omitempty"`
+	TokenFile       string        `yaml:"token-file,omitempty"`
 	TLSSAN          []string      `yaml:"tls-san"`
 	HTTPSListenPort uint16        `yaml:"https-listen-port"`
 	DisableAgent    bool          `yaml:"disable-agent"`
@@ -53,12 +56,12 @@ func Default() Config {
 	}
 }
 
-// Network is the cluster's address plan.
+// Network is the cluster's address plan. An agent gets it from its server.
 type Network struct {
-	Pods     netip.Prefix
-	Services netip.Prefix
-	DNS      netip.Addr
-	Domain   string
+	Pods     netip.Prefix `json:"pods"`
+	Services netip.Prefix `json:"services"`
+	DNS      netip.Addr   `json:"dns"`
+	Domain   string       `json:"domain"`
 }
 
 // APIService is the address of the `kubernetes` Service: the range's first.

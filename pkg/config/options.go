@@ -9,16 +9,46 @@ import (
 
 // options lists every setting. Each is a flag, a key in config.yaml and an
 // APPLIANCE_* variable under the one name.
-func options() []option {
+func options() []option { return slices.Concat(commonOptions(), serverOptions(), agentOptions()) }
+
+// ServerOptions names the options that a server heeds.
+func ServerOptions() []string { return names(commonOptions(), serverOptions()) }
+
+// AgentOptions names the options that an agent heeds.
+func AgentOptions() []string { return names(commonOptions(), agentOptions()) }
+
+func names(groups ...[]option) (all []string) {
+	for _, o := range slices.Concat(groups...) {
+		all = append(all, o.name)
+	}
+	return all
+}
+
+func commonOptions() []option {
 	return []option{
-		path("data-dir", "`directory` that holds the cluster's state",
+		path("data-dir", "`directory` that holds this machine's state",
 			func(c *Config) *string { return &c.DataDir }),
-		path("write-kubeconfig", "`file` to write the admin kubeconfig to",
-			func(c *Config) *string { return &c.WriteKubeconfig }),
 		scalar("node-name", "`name` of this node (default: the hostname)",
 			func(c *Config) *string { return &c.NodeName }, ParseNodeName),
-		list("node-ip", "`address` of this node (default: that of the default route's interface)",
+		list("node-ip", "`address` of this node (default: a server's by its default route, an agent's by its route to the server)",
 			func(c *Config) *[]netip.Addr { return &c.NodeIP }, parseNodeIP),
+		scalar("token", "`token` that an agent joins with, or that a server accepts beside the created ones",
+			func(c *Config) *Secret { return &c.Token }, parseToken).displacing(func(c *Config) { c.TokenFile = "" }),
+		path("token-file", "`file` that holds the token",
+			func(c *Config) *string { return &c.TokenFile }).displacing(func(c *Config) { c.Token = "" }),
+		scalar("startup-timeout", "`duration` that each component has to become ready",
+			func(c *Config) *time.Duration { return &c.StartupTimeout }, parseDuration),
+		scalar("log-format", "`format` of the log: text or json",
+			func(c *Config) *LogFormat { return &c.LogFormat }, parseLogFormat),
+		toggle("debug", "also log the informational messages of etcd, containerd and Kubernetes",
+			func(c *Config) *bool { return &c.Debug }),
+	}
+}
+
+func serverOptions() []option {
+	return []option{
+		path("write-kubeconfig", "`file` to write the admin kubeconfig to",
+			func(c *Config) *string { return &c.WriteKubeconfig }),
 		list("tls-san", "extra `host` name or address for the API's certificate",
 			func(c *Config) *[]string { return &c.TLSSAN }, parseHost),
 		scalar("https-listen-port", "TCP `port` of the API",
@@ -27,12 +57,14 @@ func options() []option {
 			func(c *Config) *bool { return &c.DisableAgent }),
 		toggle("schedulable", "let ordinary pods run on this server, by leaving off its NoSchedule taint",
 			func(c *Config) *bool { return &c.Schedulable }),
-		scalar("startup-timeout", "`duration` that each component has to become ready",
-			func(c *Config) *time.Duration { return &c.StartupTimeout }, parseDuration),
-		scalar("log-format", "`format` of the log: text or json",
-			func(c *Config) *LogFormat { return &c.LogFormat }, parseLogFormat),
-		toggle("debug", "also log the informational messages of etcd, containerd and Kubernetes",
-			func(c *Config) *bool { return &c.Debug }),
+	}
+}
+
+func agentOptions() []option {
+	join := func(c *Config) *string { return &c.Join }
+	return []option{
+		scalar("join", "`URL` of the server (default: the one last joined)", join, parseServerURL),
+		scalar("server", "k3s's name for --join `URL`", join, parseServerURL),
 	}
 }
 
@@ -53,6 +85,16 @@ type option struct {
 	reset    func(*Config)
 	// add parses one value, and stores it or appends it to the list.
 	add func(c *Config, text string) error
+}
+
+// displacing is for one of two ways to say a thing, of which the later stands.
+func (o option) displacing(dropOther func(*Config)) option {
+	add := o.add
+	o.add = func(c *Config, text string) error {
+		dropOther(c)
+		return add(c, text)
+	}
+	return o
 }
 
 func findOption(name string) (option, bool) {

@@ -7,7 +7,8 @@ import (
 	k8syaml "sigs.k8s.io/yaml"
 )
 
-// String renders the configuration as a config file that gives it back.
+// String renders the configuration as a config file that gives it back, but for
+// a token.
 func (c Config) String() string {
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)

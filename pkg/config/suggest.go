@@ -20,7 +20,7 @@ func unknownKey(key string) error {
 		}
 	}
 	if nearest == "" {
-		return fmt.Errorf("unknown key %q; the keys are the flags in `appliance server --help`", key)
+		return fmt.Errorf("unknown key %q; the keys are the flags in `appliance config check --help`", key)
 	}
 	return fmt.Errorf("unknown key %q; did you mean %s?", key, nearest)
 }

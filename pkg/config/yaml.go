@@ -60,6 +60,10 @@ func syntaxError(file string, err error) (origin string, cause error) {
 	if parts[1] != "" {
 		file += ":" + parts[1]
 	}
+	// The library quotes the anchor, which may be a token.
+	if strings.HasPrefix(parts[2], "unknown anchor") {
+		return file, errors.New("not valid YAML: a value starts with * and is no alias; put it in quotes")
+	}
 	return file, fmt.Errorf("not valid YAML: %s; write `key: value` lines in UTF-8, indented with spaces", parts[2])
 }
 
@@ -120,6 +124,8 @@ func (f yamlFile) values(o option, node *yaml.Node) []value {
 	for _, item := range items {
 		origin := f.at(item) + ": " + o.name
 		switch target := resolve(item); {
+		case target.Kind == yaml.ScalarNode && target.Value == "" && (target.Anchor != "" || target.Style&yaml.TaggedStyle != 0):
+			f.found.add(origin, errors.New("YAML takes a value that starts with ! or & for an empty one; put it in quotes"))
 		case isNull(target):
 		case target.Kind == yaml.ScalarNode:
 			values = append(values, value{target.Value, origin})

@@ -79,6 +79,7 @@ func FuzzYAML(f *testing.F) {
 				t.Errorf("a mistake without its place: %v", err)
 			}
 		}
+		c.Token = "" // it is not printed
 		if again, found := parse([]byte(c.String())); len(found) > 0 || !reflect.DeepEqual(again, c) {
 			t.Errorf("%q reads back with %v as %q", c, found, again)
 		}

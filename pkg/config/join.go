@@ -1,0 +1,62 @@
+package config
+
+import (
+	"errors"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"appliance/pkg/join/token"
+)
+
+// Secret is text that is never printed.
+type Secret string
+
+func (Secret) String() string { return "(hidden)" }
+
+// MarshalText gives what no token can be, so that a printed config which is put
+// to use fails plainly.
+func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+func parseToken(text string) (Secret, error) {
+	if text == Secret("").String() {
+		return "", errors.New("`appliance config print` hides the token; write the real one")
+	}
+	return Secret(text), token.Check(text)
+}
+
+// JoinToken reads the token from where it is configured. With none, it is zero.
+func (c Config) JoinToken() (token.Token, error) {
+	switch {
+	case c.Token != "":
+		return token.Parse(string(c.Token))
+	case c.TokenFile != "":
+		return token.ReadFile(c.TokenFile)
+	}
+	return token.Token{}, nil
+}
+
+// parseServerURL gives https://HOST:PORT. Its error doesn't quote the text, which
+// may be a token in the wrong place.
+func parseServerURL(text string) (string, error) {
+	mistake := errors.New("not a server's address; write one like https://192.168.1.10:6443, with no path")
+	if !strings.Contains(text, "://") {
+		text = "https://" + text
+	}
+	parsed, err := url.Parse(text)
+	if err != nil || parsed.Scheme != "https" || parsed.User != nil || strings.Trim(parsed.Path, "/")+parsed.RawQuery+parsed.Fragment != "" {
+		return "", mistake
+	}
+	host, err := parseHost(parsed.Hostname())
+	if err != nil || strings.HasPrefix(host, "*") || strings.Contains(host, ":") && !strings.HasPrefix(parsed.Host, "[") {
+		return "", mistake
+	}
+	port := Default().HTTPSListenPort
+	if parsed.Port() != "" {
+		if port, err = parsePort(parsed.Port()); err != nil {
+			return "", mistake
+		}
+	}
+	return "https://" + net.JoinHostPort(host, strconv.Itoa(int(port))), nil
+}

@@ -1,0 +1,55 @@
+package token
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxFileSize = 16 << 10
+
+// ReadFile reads a file that holds a token, or the join command that
+// `appliance token create` printed. Lines that start with "# " are passed over.
+func ReadFile(path string) (Token, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return Token{}, fmt.Errorf("%w; check --token-file", err)
+	}
+	raw, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err := errors.Join(err, file.Close()); err != nil {
+		return Token{}, fmt.Errorf("%w; check --token-file", err)
+	}
+	text, err := extract(raw)
+	if err != nil {
+		return Token{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return Parse(text)
+}
+
+func extract(raw []byte) (string, error) {
+	if len(raw) > maxFileSize {
+		return "", fmt.Errorf("larger than %d KiB; check that it is the right file", maxFileSize>>10)
+	}
+	// The decoder doesn't fail: it puts U+FFFD, which no token holds.
+	text, _, _ := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(raw))
+	var words []string
+	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if more := strings.Fields(line); len(more) > 0 && more[0] != "#" {
+			words = append(words, more...)
+		}
+	}
+	if flag := slices.Index(words, "--token"); flag >= 0 && flag == len(words)-2 {
+		words = words[flag+1:]
+	}
+	if len(words) == 0 {
+		return "", errors.New("it is empty; write the token to it")
+	}
+	text = strings.Join(words, " ")
+	return text, Check(text)
+}
