@@ -51,6 +51,9 @@ func (d Dir) Containerd() string { return d.join("containerd") }
 // Images is where the user puts image archives.
 func (d Dir) Images() string { return d.join("images") }
 
+// Membership exists on an agent that has joined.
+func (d Dir) Membership() string { return d.join("membership.json") }
+
 // LastRun is the record of the current or the last run.
 func (d Dir) LastRun() string { return d.join("last-run.json") }
 

@@ -8,7 +8,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"k8s.io/client-go/util/keyutil"
@@ -34,27 +36,38 @@ func (s Store) load(name Name) (pair, error) {
 	return pair{loaded.Leaf, key}, nil
 }
 
-// issue signs template with signer or, if that is nil, with its own key. A
-// sound key is kept, so that a renewal changes one file and no reader can find
-// the two out of step.
+// issue signs template with signer or, if that is nil, with its own key.
 func (s Store) issue(name Name, template *x509.Certificate, signer *pair) error {
-	key, err := readKey(s.Key(name))
+	key, err := s.EnsureKey(name)
 	if err != nil {
-		if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
-			return err
-		}
-		if err := writeKey(s.Key(name), key); err != nil {
-			return err
-		}
+		return err
 	}
 	if signer == nil {
 		signer = &pair{template, key}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, signer.cert, key.Public(), signer.key)
+	text, err := signer.sign(template, key.Public())
 	if err != nil {
 		return err
 	}
-	return datadir.WriteFile(s.Cert(name), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644)
+	return datadir.WriteFile(s.Cert(name), text, 0o644)
+}
+
+func (p pair) sign(template *x509.Certificate, key crypto.PublicKey) ([]byte, error) {
+	der, err := x509.CreateCertificate(rand.Reader, template, p.cert, key, p.key)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
+}
+
+// EnsureKey makes a key if there is none, or it is damaged. A sound one is kept,
+// so that a renewal changes one file and no reader can find the two out of step.
+func (s Store) EnsureKey(name Name) (crypto.Signer, error) {
+	key, err := readKey(s.Key(name))
+	if _, unread := errors.AsType[*fs.PathError](err); err == nil || unread && !errors.Is(err, fs.ErrNotExist) {
+		return key, err
+	}
+	if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+		return nil, err
+	}
+	return key, writeKey(s.Key(name), key)
 }
 
 func readKey(path string) (crypto.Signer, error) {

@@ -10,7 +10,7 @@ import (
 	"appliance/pkg/datadir"
 )
 
-// Store is the directory that holds a server's keys and certificates.
+// Store is the directory that holds a machine's keys and certificates.
 type Store string
 
 func (s Store) file(name Name, extension string) string {

@@ -33,13 +33,15 @@ const (
 	Scheduler         Name = "scheduler"
 	Elector           Name = "elector"
 	AddonManager      Name = "addon-manager"
+	JoinService       Name = "join-service"
 )
 
-// The certificates of a server that is also a node.
+// The certificates of a node. Only a server's has the last.
 const (
 	Node          Name = "node"
 	KubeletServer Name = "kubelet-server"
 	Proxy         Name = "service-proxy"
+	Overlay       Name = "overlay"
 	Registrar     Name = "registrar"
 )
 
@@ -98,6 +100,7 @@ func ServerLeaves(facts ServerFacts) []Leaf {
 		{Name: Scheduler, Signer: ClusterCA, User: "system:kube-scheduler", Usages: client},
 		{Name: Elector, Signer: ClusterCA, User: "system:appliance:elector", Usages: client},
 		{Name: AddonManager, Signer: ClusterCA, User: "system:kube-addon-manager", Usages: client},
+		{Name: JoinService, Signer: ClusterCA, User: "system:appliance:join-service", Usages: client},
 		{Name: FrontProxyClient, Signer: FrontProxyCA, User: FrontProxyUser, Usages: client},
 		{Name: EtcdServer, Signer: EtcdCA, User: "etcd-server", Usages: server, Hosts: loopback},
 		{Name: EtcdPeer, Signer: EtcdCA, User: "etcd-peer", Usages: both, Hosts: loopback},
@@ -108,6 +111,21 @@ func ServerLeaves(facts ServerFacts) []Leaf {
 
 // NodeLeaves lists the further certificates of a server that runs pods.
 func NodeLeaves(name string, addresses []netip.Addr) []Leaf {
+	return append(AgentLeaves(name, addresses), withLifetime([]Leaf{
+		{Name: Registrar, Signer: ClusterCA, User: "system:appliance:registrar", Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}},
+	})...)
+}
+
+// AgentNames are those of AgentLeaves.
+func AgentNames() (names []Name) {
+	for _, leaf := range AgentLeaves("", nil) {
+		names = append(names, leaf.Name)
+	}
+	return names
+}
+
+// AgentLeaves lists the certificates that every node has.
+func AgentLeaves(name string, addresses []netip.Addr) []Leaf {
 	hosts := []string{name}
 	for _, address := range addresses {
 		hosts = append(hosts, address.String())
@@ -118,7 +136,8 @@ func NodeLeaves(name string, addresses []netip.Addr) []Leaf {
 		{Name: Node, Signer: ClusterCA, User: user, Groups: nodes, Usages: client},
 		{Name: KubeletServer, Signer: KubeletCA, User: user, Groups: nodes, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, Hosts: hosts},
 		{Name: Proxy, Signer: ClusterCA, User: "system:kube-proxy", Usages: client},
-		{Name: Registrar, Signer: ClusterCA, User: "system:appliance:registrar", Usages: client},
+		// As the node, it can change no Node but its own. The second group lets it list them.
+		{Name: Overlay, Signer: ClusterCA, User: user, Groups: []string{"system:nodes", "system:appliance:overlay"}, Usages: client},
 	})
 }
 

@@ -1,0 +1,131 @@
+package join
+
+import (
+	"context"
+	"crypto"
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"appliance/pkg/config"
+	"appliance/pkg/pki"
+)
+
+// KeyAnnotation binds an agent's Node, and so its name, to the hash of its key.
+const KeyAnnotation = "appliance.local/node-key"
+
+const newToken = "run `appliance token create` on the server for a new one"
+
+// applicant is an agent that asks for its certificates.
+type applicant struct {
+	request
+	// key is the one that it has shown to hold.
+	key crypto.PublicKey
+	// known are the cluster's tokens with the ID that it named.
+	known []credential
+}
+
+// admit changes nothing in the cluster unless all is in order.
+func (s service) admit(ctx context.Context, a applicant) (reply, error) {
+	if err := a.check(s.Network); err != nil {
+		return reply{}, err
+	}
+	der, err := x509.MarshalPKIXPublicKey(a.key)
+	if err != nil {
+		return reply{}, Refusal("the node's key is of an unknown kind; remove it to have another made")
+	}
+	binding := fmt.Sprintf("sha256:%x", sha256.Sum256(der))
+
+	node, err := s.nodes.Get(ctx, a.Name, metav1.GetOptions{})
+	exists := err == nil
+	if !exists && !apierrors.IsNotFound(err) {
+		return reply{}, err
+	}
+	if exists && node.Annotations[KeyAnnotation] == binding {
+		return s.certify(a)
+	}
+	// The token comes first, so that strangers learn no names.
+	if err := a.checkToken(time.Now()); err != nil {
+		return reply{}, err
+	}
+	if a.Name == s.NodeName {
+		return reply{}, Refusal(fmt.Sprintf("the name %s is held by another node, the server; choose another with --node-name", a.Name))
+	}
+	if exists {
+		return reply{}, Refusal(fmt.Sprintf("the name %[1]s is held by another node, which keeps it while it is switched off; "+
+			"choose another with --node-name or, if that machine is gone or this is its reinstall, run `appliance kubectl delete node %[1]s` on the server", a.Name))
+	}
+	granted, err := s.certify(a)
+	if err != nil {
+		return reply{}, err
+	}
+	// Of two that ask at once, one fails here, asks again, and is refused above.
+	if _, err := s.nodes.Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: a.Name, Annotations: map[string]string{KeyAnnotation: binding}},
+	}, metav1.CreateOptions{}); err != nil {
+		return reply{}, err
+	}
+	s.log.Infof("%s has joined, at %s", a.Name, a.Addresses[0])
+	return granted, nil
+}
+
+func (r request) check(network config.Network) error {
+	if name, err := config.ParseNodeName(r.Name); err != nil || name != r.Name {
+		return Refusal("the node's name is not valid; set --node-name")
+	}
+	if len(r.Addresses) == 0 || len(r.Addresses) > maxAddresses {
+		return Refusal(fmt.Sprintf("a node needs from 1 to %d addresses; set --node-ip", maxAddresses))
+	}
+	for _, address := range r.Addresses {
+		if !address.IsGlobalUnicast() || address.Zone() != "" {
+			return Refusal("other nodes can't reach the node's address; set --node-ip")
+		}
+		if err := network.CheckNodeAddress(address.Unmap()); err != nil {
+			return Refusal(err.Error() + ", and name that with --node-ip")
+		}
+	}
+	return nil
+}
+
+func (a applicant) checkToken(now time.Time) error {
+	if a.TokenSecret == "" {
+		return Refusal(fmt.Sprintf("the cluster has no Node %s with this machine's key: it was deleted, or the name is new; joining again needs a valid --token: %s", a.Name, newToken))
+	}
+	matches := slices.DeleteFunc(slices.Clone(a.known), func(c credential) bool {
+		return subtle.ConstantTimeCompare([]byte(c.secret), []byte(a.TokenSecret)) != 1
+	})
+	if len(matches) == 0 {
+		return Refusal("the token is wrong, or was deleted; check it, or " + newToken)
+	}
+	if !slices.ContainsFunc(matches, func(c credential) bool { return !c.HasExpired(now) }) {
+		return Refusal(fmt.Sprintf("the token expired at %s; %s", matches[0].Expires.Format(time.RFC3339), newToken))
+	}
+	return nil
+}
+
+// certify takes only keys from the agent. What the certificates say is ours to decide.
+func (s service) certify(a applicant) (reply, error) {
+	granted := reply{Network: s.Network}
+	for _, leaf := range pki.AgentLeaves(a.Name, a.Addresses) {
+		key := a.key
+		if leaf.Name != pki.Node {
+			var err error
+			if key, err = x509.ParsePKIXPublicKey(find(a.Keys, leaf.Name)); err != nil {
+				return reply{}, Refusal(fmt.Sprintf("the agent sent no key for %s; run the server's release on it", leaf.Name))
+			}
+		}
+		certificate, err := s.PKI.Sign(leaf, key, time.Now())
+		if err != nil {
+			return reply{}, err
+		}
+		granted.Certificates = append(granted.Certificates, part{leaf.Name, certificate})
+	}
+	return granted, nil
+}

@@ -1,0 +1,128 @@
+package join
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"appliance/pkg/config"
+	"appliance/pkg/join/token"
+	"appliance/pkg/pki"
+)
+
+// Agent is a machine's side of the conversation.
+type Agent struct {
+	// Server is HOST:PORT.
+	Server string
+	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
+	// Token may be zero once the machine has joined.
+	Token token.Token
+	// HasJoined makes the CA in PKI the only one to be trusted.
+	HasJoined bool
+	PKI       pki.Store
+	Name      string
+	// Addresses gives the node's, from the one by which it reaches the server.
+	Addresses func(local netip.Addr) ([]netip.Addr, error)
+}
+
+// Ask has one conversation, and stores the certificates that it yields. An error
+// that is no Refusal may pass.
+func (a Agent) Ask(ctx context.Context) (config.Network, error) {
+	raw, err := a.Dial(ctx, "tcp", a.Server)
+	if err != nil {
+		return config.Network{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, maxDuration)
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = raw.Close() })
+	ca, granted, err := a.converse(ctx, raw)
+	if err != nil {
+		return config.Network{}, err
+	}
+	if err := a.PKI.Put(pki.ClusterCA, []byte(ca)); err != nil {
+		return config.Network{}, err
+	}
+	for _, name := range pki.AgentNames() {
+		if err := a.PKI.Put(name, find(granted.Certificates, name)); err != nil {
+			return config.Network{}, err
+		}
+	}
+	return granted.Network, nil
+}
+
+func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted reply, err error) {
+	identity, err := a.PKI.ProofOfKey(pki.Node)
+	if err != nil {
+		return "", granted, err
+	}
+	conn := tls.Client(raw, &tls.Config{
+		MinVersion: tls.VersionTLS13, NextProtos: []string{Protocol}, Certificates: []tls.Certificate{identity},
+		InsecureSkipVerify: true, // verify does it, once the server has sent its CA
+	})
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return "", granted, fmt.Errorf("it doesn't answer as an appliance server: %w", err)
+	}
+	if conn.ConnectionState().NegotiatedProtocol != Protocol {
+		return "", granted, errors.New("it doesn't answer as an appliance server; a proxy on the way must pass TLS through")
+	}
+	w := newWire(conn)
+	var answer welcome
+	if err = w.Encode(hello{TokenID: a.Token.ID}); err == nil {
+		err = w.Decode(&answer)
+	}
+	if err != nil {
+		return "", granted, fmt.Errorf("it sent no CA: %w", err)
+	}
+	trusted, ownsToken, err := a.verify(answer, conn.ConnectionState().PeerCertificates[0])
+	if err != nil {
+		return "", granted, err
+	}
+
+	asked, err := a.request(raw.LocalAddr())
+	if err != nil {
+		return "", granted, err
+	}
+	// A token left over from another cluster is none of this one's business.
+	if ownsToken {
+		asked.TokenSecret = a.Token.Secret
+	}
+	if err = w.Encode(asked); err == nil {
+		err = w.Decode(&granted)
+	}
+	switch {
+	case err != nil:
+		err = fmt.Errorf("it sent no reply: %w", err)
+	case granted.Refusal != "":
+		err = Refusal(granted.Refusal)
+	case granted.Trouble != "":
+		err = errors.New(granted.Trouble)
+	}
+	return trusted, granted, err
+}
+
+func (a Agent) request(local net.Addr) (asked request, err error) {
+	from, _ := netip.ParseAddrPort(local.String()) // Addresses takes the zero value for unknown
+	asked.Name = a.Name
+	if asked.Addresses, err = a.Addresses(from.Addr().Unmap()); err != nil {
+		return asked, err
+	}
+	for _, name := range pki.AgentNames() {
+		if name == pki.Node {
+			continue
+		}
+		key, err := a.PKI.EnsureKey(name)
+		if err != nil {
+			return asked, err
+		}
+		der, err := x509.MarshalPKIXPublicKey(key.Public())
+		if err != nil {
+			return asked, err
+		}
+		asked.Keys = append(asked.Keys, part{name, der})
+	}
+	return asked, nil
+}

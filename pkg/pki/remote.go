@@ -1,0 +1,55 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+
+	"appliance/pkg/datadir"
+)
+
+// An agent's keys never leave it, and the CAs' never leave the server. These are
+// the two ends of issuing a certificate across that gap.
+
+// Sign issues leaf for a key that another machine holds, and gives it in PEM.
+func (s Store) Sign(leaf Leaf, key crypto.PublicKey, now time.Time) ([]byte, error) {
+	signer, err := s.load(leaf.Signer)
+	if err != nil {
+		return nil, err
+	}
+	return signer.sign(leaf.template(now), key)
+}
+
+// Put stores a certificate that another machine has signed.
+func (s Store) Put(name Name, text []byte) error {
+	if _, err := cert.ParseCertsPEM(text); err != nil {
+		return fmt.Errorf("the certificate %s: %w", name, err)
+	}
+	return datadir.WriteFile(s.Cert(name), text, 0o644)
+}
+
+// Certificate reads one without its key.
+func (s Store) Certificate(name Name) (*x509.Certificate, error) {
+	chain, err := cert.CertsFromFile(s.Cert(name))
+	if err != nil {
+		return nil, err
+	}
+	return chain[0], nil
+}
+
+// ProofOfKey is a certificate that says nothing, by which TLS shows the other end
+// that this one holds the named key. Unlike a real one, it can't expire.
+func (s Store) ProofOfKey(name Name) (tls.Certificate, error) {
+	key, err := s.EnsureKey(name)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	blank := new(x509.Certificate)
+	der, err := x509.CreateCertificate(rand.Reader, blank, blank, key.Public(), key)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
+}
