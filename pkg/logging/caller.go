@@ -31,6 +31,7 @@ func owner(function string) string {
 		{"k8s.io/kubernetes/pkg/kubelet", "kubelet"},
 		{"github.com/google/cadvisor", "kubelet"},
 		{"k8s.io/kubernetes/pkg/proxy", "service-proxy"},
+		{"github.com/flannel-io/", "flannel"},
 		{"github.com/containerd/", containerdComponent},
 	} {
 		if strings.HasPrefix(function, row.prefix) {

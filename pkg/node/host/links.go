@@ -48,17 +48,26 @@ func EnsureLoopback() error {
 	return nil
 }
 
+// IsStandIn tells whether the address is the one for a machine that has none.
+func IsStandIn(address netip.Addr) bool { return address.String() == bridgeAddress }
+
 // MTU is that of the interface that has the address.
 func MTU(address netip.Addr) (int, error) {
+	link, err := LinkWith(address)
+	return link.MTU, err
+}
+
+// LinkWith finds the interface that has the address.
+func LinkWith(address netip.Addr) (net.Interface, error) {
 	links, err := net.Interfaces()
 	if err != nil {
-		return 0, err
+		return net.Interface{}, err
 	}
 	for _, link := range links {
 		// A pod's link may vanish between the two calls.
 		if addresses, err := link.Addrs(); err == nil && slices.Contains(parseAddresses(addresses), address) {
-			return link.MTU, nil
+			return link, nil
 		}
 	}
-	return 0, fmt.Errorf("no interface has the address %s", address)
+	return net.Interface{}, fmt.Errorf("no interface has the address %s", address)
 }

@@ -4,6 +4,7 @@ package registration
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -14,6 +15,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"appliance/pkg/join"
 	"appliance/pkg/lifecycle"
 )
 
@@ -60,6 +62,8 @@ func register(ctx context.Context, nodes coreclient.NodeInterface, opts Options)
 	if errors.IsNotFound(err) {
 		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: opts.NodeName}}
 		_, err = nodes.Create(ctx, asServer(node, opts.Schedulable), metav1.CreateOptions{})
+	} else if err == nil && node.Annotations[join.KeyAnnotation] != "" {
+		err = fmt.Errorf("the name %[1]s is held by an agent; start with another --node-name, or run `appliance kubectl delete node %[1]s`", node.Name)
 	} else if err == nil {
 		if want := asServer(node, opts.Schedulable); !equality.Semantic.DeepEqual(node, want) {
 			_, err = nodes.Update(ctx, want, metav1.UpdateOptions{})
