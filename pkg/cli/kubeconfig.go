@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,9 +10,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"appliance/pkg/config"
+	"appliance/pkg/datadir"
 	"appliance/pkg/pki"
 	"appliance/pkg/status"
 )
+
+var errAdminKey = errors.New("only root may read the admin's key; use sudo")
+
+// advertisedURL is where other machines reach the server that has the directory.
+func advertisedURL(dir datadir.Dir) (string, error) {
+	run, err := status.LastRun(dir)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && run.URL == "" {
+		return "", fmt.Errorf("no server has started with data directory %s; run this on a server, or name its --data-dir", dir)
+	}
+	return run.URL, err
+}
 
 func kubeconfigCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -26,18 +39,13 @@ func kubeconfigCommand() *cobra.Command {
 			return fmt.Errorf("--server: %q is not an HTTPS URL; write one like https://k8s.example.com:6443", *server)
 		}
 		dir := dataDir(flags)
-		run, err := status.LastRun(dir)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && run.URL == "" {
-			return fmt.Errorf("no server has started with data directory %s; run this on a server, or name its --data-dir", dir)
-		} else if err != nil {
+		advertised, err := advertisedURL(dir)
+		if err != nil {
 			return err
 		}
-		if *server == "" {
-			*server = run.URL
-		}
-		text, err := pki.Store(dir.PKI()).PortableKubeconfig(pki.Admin, *server)
+		text, err := pki.Store(dir.PKI()).PortableKubeconfig(pki.Admin, cmp.Or(*server, advertised))
 		if errors.Is(err, fs.ErrPermission) {
-			return errors.New("only root may read the admin's key; use sudo")
+			return errAdminKey
 		} else if err != nil {
 			return err
 		}

@@ -31,7 +31,10 @@ func Run(args []string) int {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serverCommand(), statusCommand(), kubectlCommand(), crictlCommand(), kubeconfigCommand(), configCommand(), labCommand(), versionCommand())
+	root.AddCommand(
+		serverCommand(), agentCommand(), tokenCommand(), statusCommand(), kubectlCommand(), crictlCommand(), kubeconfigCommand(),
+		configCommand(), labCommand(), versionCommand(),
+	)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})

@@ -22,46 +22,61 @@ const (
 	dnsTimeout = 5 * time.Minute
 )
 
-// awaitReady waits for a node's first boot, and returns its remarks. The node
-// has its own deadlines, and its first exit ends the wait.
-func (n Node) awaitReady(ctx context.Context, progress func(string)) (notes []string, err error) {
-	var report status.Report
-	for last := ""; !report.Ready; {
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(lookEvery):
-		}
-		if err := errors.Join(n.checkRunning(), n.firstExit()); err != nil {
-			return nil, err
-		}
+// awaitReady waits for a node's first boot. The node has its own deadlines, and
+// its first exit ends the wait.
+func (n Node) awaitReady(ctx context.Context, progress func(string)) (report status.Report, err error) {
+	for last := ""; ; {
+		began := time.Now()
 		// It fails until all is ready.
 		text, _ := n.output("appliance", "status", "-o", "json")
-		if report = (status.Report{}); json.Unmarshal(text, &report) != nil {
-			continue
+		if report = (status.Report{}); json.Unmarshal(text, &report) == nil && report.Ready {
+			break
 		}
 		if now := starting(report); now != last && now != "" {
 			progress(n.Name + ": waiting for " + now)
 			last = now
 		}
-	}
-	for _, c := range report.Components {
-		switch {
-		case c.Detail == "":
-		case c.Name == "images":
-			return nil, fmt.Errorf("%s %s", n.Name, c.Detail)
-		case c.Name == "registration":
-			notes = append(notes, c.Detail+" (in a lab, `schedulable: true` in the --config file)")
+		if err := errors.Join(n.checkRunning(), n.firstExit()); err != nil {
+			return report, fmt.Errorf("%w\nits log is %s", err, n.path("root", logFile))
+		}
+		select {
+		case <-ctx.Done():
+			return report, context.Cause(ctx)
+		case <-time.After(max(lookEvery, 2*time.Since(began))):
 		}
 	}
-	if !slices.ContainsFunc(report.Components, func(c lifecycle.Status) bool { return c.Name == "node" }) {
-		return notes, nil
+	if skipped := detail(report, "images"); skipped != "" {
+		return report, fmt.Errorf("%s %s", n.Name, skipped)
 	}
+	return report, nil
+}
+
+func (n Node) awaitDNS(progress func(string)) error {
 	progress("waiting for the cluster's DNS")
 	if _, err := n.output("appliance", "kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout="+dnsTimeout.String()); err != nil {
-		return nil, fmt.Errorf("waiting for CoreDNS: %w", err)
+		return fmt.Errorf("waiting for CoreDNS: %w", err)
 	}
-	return notes, nil
+	return nil
+}
+
+func detail(report status.Report, component string) string {
+	for _, c := range report.Components {
+		if c.Name == component {
+			return c.Detail
+		}
+	}
+	return ""
+}
+
+func runsPods(report status.Report) bool {
+	return slices.ContainsFunc(report.Components, func(c lifecycle.Status) bool { return c.Name == "node" })
+}
+
+func remarks(server status.Report) []string {
+	if hint := detail(server, "registration"); hint != "" {
+		return []string{hint + " (in a lab: `schedulable: true` in the --config file, or --agents)"}
+	}
+	return nil
 }
 
 func starting(report status.Report) string {

@@ -11,8 +11,17 @@ import (
 	"appliance/pkg/datadir"
 )
 
+// The last bytes of the first server's and the first agent's addresses.
+const (
+	firstServerHost = 11
+	firstAgentHost  = 21
+	maxAgents       = 50
+)
+
 // Options describes a new lab.
 type Options struct {
+	// Agents is how many join the server.
+	Agents int
 	// Offline leaves the nodes no way to the machine or beyond it.
 	Offline bool
 	// Images are archives for every node.
@@ -40,7 +49,7 @@ func (l Lab) Up(ctx context.Context, opts Options) (Access, error) {
 	if err := opts.check(); err != nil {
 		return Access{}, err
 	}
-	server := Node{lab: l, Name: "server-1", Role: "server", Host: 11}
+	server := Node{lab: l, Name: "server-1", Role: "server", Host: firstServerHost}
 	made := false
 	err := locked(func() error {
 		if exists, err := datadir.Exists(l.path()); exists || err != nil {
@@ -58,20 +67,50 @@ func (l Lab) Up(ctx context.Context, opts Options) (Access, error) {
 	}
 
 	access := Access{lab: l, server: server.Name}
-	if access.notes, err = server.awaitReady(ctx, opts.Progress); err == nil && !opts.Offline {
+	if access.notes, err = l.complete(ctx, server, opts); err == nil && !opts.Offline {
 		access.kubeconfig = l.path("kubeconfig")
 		err = server.writeKubeconfig(access.kubeconfig)
 	}
 	if err != nil {
-		return access, fmt.Errorf("%w\nits log is %s; `%s` removes the lab", err, server.path("root", logFile), l.Command("down"))
+		return access, fmt.Errorf("%w\n`%s` removes the lab", err, l.Command("down"))
 	}
 	return access, nil
+}
+
+// complete adds the agents to a server that has been booted, and waits for all.
+// It returns the server's remarks.
+func (l Lab) complete(ctx context.Context, server Node, opts Options) (notes []string, err error) {
+	report, err := server.awaitReady(ctx, opts.Progress)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Agents > 0 {
+		agents, err := l.addAgents(ctx, server, opts)
+		if err != nil {
+			return nil, err
+		}
+		// The server has more to do once it isn't alone.
+		for _, node := range append(agents, server) {
+			if report, err = node.awaitReady(ctx, opts.Progress); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if opts.Agents > 0 || runsPods(report) {
+		if err := server.awaitDNS(opts.Progress); err != nil {
+			return nil, err
+		}
+	}
+	return remarks(report), nil
 }
 
 func (o Options) check() error {
 	var problems []error
 	if _, err := exec.LookPath("nft"); err != nil {
 		problems = append(problems, errors.New("the program nft is not on the PATH, and a lab needs it; install the package nftables"))
+	}
+	if o.Agents < 0 || o.Agents > maxAgents {
+		problems = append(problems, fmt.Errorf("--agents: a lab can't have %d; choose from 0 to %d", o.Agents, maxAgents))
 	}
 	for _, archive := range o.Images {
 		if info, err := os.Stat(archive); err != nil {

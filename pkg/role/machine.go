@@ -22,41 +22,41 @@ type machine struct {
 	mtu int
 }
 
-func findMachine(ctx context.Context, h *lifecycle.Handle, c config.Config) (m machine, err error) {
-	if m.name, err = nodeName(c); err != nil {
-		return m, err
+// awaitNodeIP is for a boot, when the address may still be on its way from a DHCP server.
+func awaitNodeIP(ctx context.Context, h *lifecycle.Handle, c config.Config) error {
+	if len(c.NodeIP) == 0 {
+		return nil
 	}
-	if m.address, err = nodeAddress(ctx, h, c); err != nil {
-		return m, err
+	address := firstIPv4(c.NodeIP)
+	return h.WaitForOthers(ctx, "the address "+address.String(), func(context.Context) error {
+		return host.HasAddress(address)
+	})
+}
+
+func firstIPv4(addresses []netip.Addr) netip.Addr {
+	return addresses[slices.IndexFunc(addresses, netip.Addr.Is4)]
+}
+
+// locateMachine takes the configured addresses, or else preferred if others can
+// reach that, or else the one that the routes suggest.
+func locateMachine(name string, c config.Config, preferred netip.Addr) (m machine, err error) {
+	m = machine{name: name, addresses: c.NodeIP}
+	if len(m.addresses) == 0 {
+		if !preferred.Is4() || !preferred.IsGlobalUnicast() {
+			if preferred, err = host.NodeAddress(); err != nil {
+				return m, err
+			}
+		}
+		m.addresses = []netip.Addr{preferred}
 	}
-	if m.addresses = c.NodeIP; len(m.addresses) == 0 {
-		m.addresses = []netip.Addr{m.address}
-	}
+	m.address = firstIPv4(m.addresses)
 	m.mtu, err = host.MTU(m.address)
 	return m, err
 }
 
-func nodeAddress(ctx context.Context, h *lifecycle.Handle, c config.Config) (netip.Addr, error) {
-	if len(c.NodeIP) > 0 {
-		address := c.NodeIP[slices.IndexFunc(c.NodeIP, netip.Addr.Is4)]
-		// At boot the address may still be on its way from a DHCP server.
-		return address, h.WaitForOthers(ctx, "the address "+address.String(), func(context.Context) error {
-			return host.HasAddress(address)
-		})
-	}
-	address, err := host.NodeAddress()
-	if err != nil {
-		return address, err
-	}
-	if err := c.Network.CheckNodeAddress(address); err != nil {
-		return address, fmt.Errorf("%w, and name that with --node-ip", err)
-	}
-	return address, nil
-}
-
-func nodeName(c config.Config) (string, error) {
-	if c.NodeName != "" {
-		return c.NodeName, nil
+func nodeName(chosen string) (string, error) {
+	if chosen != "" {
+		return chosen, nil
 	}
 	hostname, err := os.Hostname()
 	if err != nil {

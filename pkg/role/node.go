@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"appliance/pkg/config"
 	"appliance/pkg/lifecycle"
+	"appliance/pkg/network/flannel"
 	"appliance/pkg/network/pods"
 	"appliance/pkg/network/proxy"
 	"appliance/pkg/node/host"
@@ -26,9 +29,14 @@ type node struct {
 	localURL string
 	taints   []corev1.Taint
 
-	// These are set by the host component, which all others come after.
+	// apiLost is nil on a server. It tells when an agent last failed to reach its own.
+	apiLost func() time.Time
+
+	// These are set before the node is admitted.
 	machine machine
-	limits  host.Limits
+	network config.Network
+	// limits is set by the host component.
+	limits host.Limits
 	// snapshotter is set by the containerd component.
 	snapshotter string
 }
@@ -42,8 +50,9 @@ func (n *node) nodeComponents(admitted string) []lifecycle.Component {
 		{Name: "images", After: []string{"containerd"}, Run: n.runImages},
 		{Name: "resolver", After: []string{"host"}, Run: host.RunResolver},
 		{Name: "pod-network", After: []string{admitted}, Run: n.runPodNetwork},
-		{Name: "service-proxy", After: []string{admitted}, Run: n.runProxy},
-		{Name: "kubelet", After: []string{"images", "resolver", "pod-network", "service-proxy"}, Run: n.runKubelet},
+		{Name: "flannel", After: []string{"pod-network"}, Run: n.runFlannel, Hindered: n.apiLost},
+		{Name: "service-proxy", After: []string{admitted}, Run: n.runProxy, Hindered: n.apiLost},
+		{Name: "kubelet", After: []string{"images", "resolver", "flannel", "service-proxy"}, Run: n.runKubelet, Hindered: n.apiLost},
 		lifecycle.Barrier("node", "kubelet"),
 	}
 }
@@ -83,13 +92,19 @@ func (n *node) runImages(ctx context.Context, h *lifecycle.Handle) error {
 func (n *node) runPodNetwork(ctx context.Context, h *lifecycle.Handle) error {
 	return pods.Run(ctx, h, pods.Options{
 		Client: n.pki.Client(pki.Node, n.localURL), NodeName: n.machine.name,
-		Pods: n.config.Network.Pods, Services: n.config.Network.Services, LinkMTU: n.machine.mtu,
+		Pods: n.network.Pods, Services: n.network.Services, LinkMTU: n.machine.mtu,
+	})
+}
+
+func (n *node) runFlannel(ctx context.Context, h *lifecycle.Handle) error {
+	return flannel.Run(ctx, h, flannel.Options{
+		ServerURL: n.localURL, PKI: n.pki, NodeName: n.machine.name, Address: n.machine.address, Pods: n.network.Pods,
 	})
 }
 
 func (n *node) runProxy(ctx context.Context, h *lifecycle.Handle) error {
 	return proxy.Run(ctx, h, proxy.Options{
-		Client: n.pki.Client(pki.Proxy, n.localURL), NodeName: n.machine.name, Address: n.machine.address, Pods: n.config.Network.Pods,
+		Client: n.pki.Client(pki.Proxy, n.localURL), NodeName: n.machine.name, Address: n.machine.address, Pods: n.network.Pods,
 	})
 }
 
@@ -97,7 +112,7 @@ func (n *node) runKubelet(ctx context.Context, h *lifecycle.Handle) error {
 	return kubelet.Run(ctx, h, kubelet.Options{
 		NodeName: n.machine.name, Addresses: n.machine.addresses, Taints: n.taints,
 		ServerURL: n.localURL, PKI: n.pki, RuntimeSocket: runtime.Socket, VolumePluginDir: n.dir.VolumePlugins(),
-		DNS: n.config.Network.DNS, ClusterDomain: n.config.Network.Domain, ResolvConf: host.PodResolvConf,
+		DNS: n.network.DNS, ClusterDomain: n.network.Domain, ResolvConf: host.PodResolvConf,
 		OOMScore: n.limits.OOMScore, MaxOpenFiles: n.limits.MaxOpenFiles,
 	})
 }

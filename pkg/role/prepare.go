@@ -1,13 +1,17 @@
 package role
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"time"
 
 	"appliance/pkg/controlplane/etcd"
+	"appliance/pkg/controlplane/listener"
 	"appliance/pkg/datadir"
+	"appliance/pkg/join"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
 	"appliance/pkg/pki"
@@ -15,6 +19,15 @@ import (
 
 // prepareHost finds out who and where this server is, and secures its ports.
 func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err error) {
+	if s.config.Join != "" {
+		return errors.New("join is set, and a server can't join another; run `appliance agent`, or remove the option")
+	}
+	if isAgent, err := datadir.Exists(s.dir.Membership()); isAgent || err != nil {
+		return cmp.Or(err, fmt.Errorf("data directory %s is an agent's; run `appliance agent`, or choose another --data-dir", s.dir))
+	}
+	if s.token, err = s.config.JoinToken(); err != nil {
+		return err
+	}
 	if err := host.EnsureLoopback(); err != nil {
 		return err
 	}
@@ -24,23 +37,42 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 		}
 	}
 	api := host.Port{Address: fmt.Sprintf(":%d", s.config.HTTPSListenPort), Purpose: "the API", Flag: "--https-listen-port"}
-	// The process's exit closes this. An apiserver that isn't ready at a stop is
-	// left running, and panics if its listener fails.
-	if s.listener, err = api.Listen(); err != nil {
+	port, err := api.Listen()
+	if err != nil {
 		return err
 	}
+	s.router = listener.New(port)
+	s.joins = s.router.For(join.Protocol)
 	for _, address := range []string{etcd.ClientAddress, etcd.PeerAddress, etcd.HTTPAddress} {
 		if err := (host.Port{Address: address, Purpose: "etcd"}).CheckFree(); err != nil {
 			return err
 		}
 	}
-	if s.machine, err = findMachine(ctx, h, s.config); err != nil {
+	if s.machine, err = s.findMachine(ctx, h); err != nil {
 		return err
 	}
 	if s.id, err = s.dir.ServerID(); err != nil {
 		return err
 	}
 	return h.Idle(ctx, fmt.Sprintf("%s at %s", s.machine.name, s.machine.address))
+}
+
+func (s *server) findMachine(ctx context.Context, h *lifecycle.Handle) (machine, error) {
+	name, err := nodeName(s.config.NodeName)
+	if err != nil {
+		return machine{}, err
+	}
+	if err := awaitNodeIP(ctx, h, s.config); err != nil {
+		return machine{}, err
+	}
+	m, err := locateMachine(name, s.config, netip.Addr{})
+	if err != nil {
+		return m, err
+	}
+	if err := s.network.CheckNodeAddress(m.address); err != nil {
+		return m, fmt.Errorf("%w, and name that with --node-ip", err)
+	}
+	return m, nil
 }
 
 // preparePKI makes or renews the certificates, and hands out the admin's.

@@ -1,5 +1,5 @@
-// Package role wires components into the server, and is the only place that
-// does.
+// Package role wires components into the server and the agent, and is the only
+// place that does.
 package role
 
 import (
@@ -13,6 +13,7 @@ import (
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/logging"
+	"appliance/pkg/memory"
 	"appliance/pkg/node/host"
 	"appliance/pkg/status"
 	"appliance/pkg/version"
@@ -45,7 +46,8 @@ func (p *process) run(ctx context.Context, role string, components []lifecycle.C
 	if err := host.RequireRoot(role); err != nil {
 		return err
 	}
-	supervisor, err := lifecycle.New(components, lifecycle.Options{
+	last := lifecycle.Component{Name: "memory", After: []string{components[len(components)-1].Name}, Run: memory.Run}
+	supervisor, err := lifecycle.New(append(components, last), lifecycle.Options{
 		Log: p.log, StartTimeout: p.config.StartupTimeout, StopTimeout: stopTimeout,
 	})
 	if err != nil {

@@ -13,7 +13,10 @@ import (
 	"appliance/pkg/controlplane/controllers"
 	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/controlplane/leader"
+	"appliance/pkg/controlplane/listener"
 	"appliance/pkg/controlplane/scheduler"
+	"appliance/pkg/join"
+	"appliance/pkg/join/token"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/registration"
 	"appliance/pkg/pki"
@@ -25,6 +28,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	s := &server{election: leader.NewElection(), node: node{
 		process:  newProcess(c, log),
 		localURL: fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort),
+		network:  c.Network,
 		taints:   registration.Taints(c.Schedulable),
 	}}
 	s.pki = pki.Store(s.dir.PKI())
@@ -32,8 +36,10 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "host", Run: s.prepareHost},
 		{Name: "pki", After: []string{"host"}, Run: s.preparePKI},
 		{Name: "etcd", After: []string{"pki"}, Run: s.runEtcd},
-		{Name: "apiserver", After: []string{"etcd"}, Run: s.runAPIServer},
+		{Name: "listener", After: []string{"host"}, Run: s.runListener},
+		{Name: "apiserver", After: []string{"etcd", "listener"}, Run: s.runAPIServer},
 		{Name: "bootstrap-addons", After: []string{"apiserver"}, Run: s.runBootstrapAddons},
+		{Name: "join-service", After: []string{"bootstrap-addons"}, Run: s.runJoinService},
 		{Name: "leader", After: []string{"bootstrap-addons"}, Run: s.runElection},
 		{Name: "controller-manager", After: []string{"leader"}, Run: s.election.Lead(s.runControllers)},
 		{Name: "scheduler", After: []string{"leader"}, Run: s.election.Lead(s.runScheduler)},
@@ -52,8 +58,24 @@ type server struct {
 	election *leader.Election
 
 	// These are set by the host component, which all others come after.
-	id       string
-	listener net.Listener
+	id     string
+	token  token.Token
+	router *listener.Router
+	joins  net.Listener
+}
+
+func (s *server) runListener(ctx context.Context, h *lifecycle.Handle) error {
+	return s.router.Run(ctx, h)
+}
+
+func (s *server) runJoinService(ctx context.Context, h *lifecycle.Handle) error {
+	opts := join.ServiceOptions{
+		Listener: s.joins, Client: s.pki.Client(pki.JoinService, s.localURL), PKI: s.pki, Token: s.token, Network: s.network,
+	}
+	if !s.config.DisableAgent {
+		opts.NodeName = s.machine.name
+	}
+	return join.Serve(ctx, h, opts)
 }
 
 func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
@@ -62,7 +84,7 @@ func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
 
 func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 	return apiserver.Run(ctx, h, apiserver.Options{
-		Listener: s.listener, LocalURL: s.localURL, Advertise: s.machine.address,
+		Listener: s.router.Default(), LocalURL: s.localURL, Advertise: s.machine.address,
 		Services: s.config.Network.Services, ClusterDomain: s.config.Network.Domain,
 		EtcdURL: etcd.ClientURL, PKI: s.pki,
 	})

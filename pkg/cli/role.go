@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"appliance/pkg/config"
@@ -15,18 +17,33 @@ import (
 )
 
 func serverCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "server",
-		Short: "Run a server",
-		Long: `Run a server: etcd, the apiserver, the controller-manager and the scheduler,
+	return roleCommand("server", "Run a server", `Run a server: etcd, the apiserver, the controller-manager and the scheduler,
 and a node with containerd, the kubelet and the service proxy. Ordinary pods run
-on that node only with --schedulable.
+on that node only with --schedulable.`, config.ServerOptions(), role.Server)
+}
+
+func agentCommand() *cobra.Command {
+	return roleCommand("agent", "Run a node that joins a server", `Run a node that joins a server. On the server, "appliance token create" prints
+this command whole. Once the machine has joined, it needs no flags.`, config.AgentOptions(), role.Agent)
+}
+
+func roleCommand(name, short, long string, options []string, run func(context.Context, config.Config, *logrus.Logger) error) *cobra.Command {
+	command := &cobra.Command{
+		Use:   name,
+		Short: short,
+		Long: long + `
 
 Each flag is also a key in the config file, and a variable such as
 APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
-		Args: cobra.NoArgs,
+		// cobra's own check would quote the argument, which may be a token.
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("%[1]s takes only flags; see `appliance %[1]s --help`", name)
+			}
+			return nil
+		},
 	}
-	flags := config.AddFlags(command.Flags())
+	flags := config.AddFlags(command.Flags(), options...)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		c, err := config.Load(flags, os.Getenv)
 		if err != nil {
@@ -35,7 +52,7 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 		ctx, release := untilSignal(command.Context())
 		defer release()
 		log := logging.New(os.Stderr, logging.Options{JSON: c.LogFormat == config.LogJSON, Debug: c.Debug})
-		err = role.Server(ctx, c, log)
+		err = run(ctx, c, log)
 		if err != nil && c.LogFormat == config.LogJSON {
 			log.WithField("component", "supervisor").Error(err)
 			return errReported

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/cluster-bootstrap/token/util"
+
+	"appliance/pkg/config"
+	"appliance/pkg/join"
+	"appliance/pkg/join/token"
+	"appliance/pkg/node/host"
+	"appliance/pkg/pki"
+)
+
+func tokenCommand() *cobra.Command {
+	command := groupCommand("token", "Manage the tokens that let agents join")
+	command.AddCommand(tokenCreateCommand(), tokenListCommand(), tokenDeleteCommand())
+	return command
+}
+
+func tokenCreateCommand() *cobra.Command {
+	command := &cobra.Command{Use: "create", Short: "Make a token, and print the command that joins with it", Args: cobra.NoArgs}
+	lifetime := command.Flags().String("ttl", "24h", "`duration` for which agents can join with it; 0 for ever")
+	description := command.Flags().String("description", "", "`text` to show in the list")
+	format := addOutput(command, "text")
+	return withTokens(command, func(server tokenServer, _ []string) error {
+		ttl, err := time.ParseDuration(*lifetime)
+		if err != nil || ttl < 0 {
+			return fmt.Errorf("--ttl: %q is no lifetime; give one like 30m or 168h, or 0 for ever", *lifetime)
+		}
+		ca, err := server.pki.Certificate(pki.ClusterCA)
+		if err != nil {
+			return err
+		}
+		made, err := token.New(ca)
+		if err != nil {
+			return err
+		}
+		info, err := server.Create(command.Context(), made, ttl, *description)
+		if err != nil {
+			return err
+		}
+		if host.IsStandIn(server.address.Addr()) {
+			command.PrintErrln("This server had no network at its start, and no other machine can reach this address. Restart it once it has one.")
+		}
+		url := "https://" + server.address.String()
+		return format.print(command.OutOrStdout(), invitation{
+			TokenInfo: info, Token: made.Reveal(), URL: url, Command: "appliance agent --join " + url + " --token " + made.Reveal(),
+		})
+	})
+}
+
+type invitation struct {
+	join.TokenInfo
+	Token   string `json:"token"`
+	URL     string `json:"url"`
+	Command string `json:"command"`
+}
+
+func (i invitation) String() string { return i.Command + "\n" }
+
+func tokenListCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Short: "List the tokens, without their secrets", Args: cobra.NoArgs}
+	format := addOutput(command, "text")
+	return withTokens(command, func(server tokenServer, _ []string) error {
+		all, err := server.List(command.Context())
+		if err != nil {
+			return err
+		}
+		return format.print(command.OutOrStdout(), tokenTable(all))
+	})
+}
+
+type tokenTable []join.TokenInfo
+
+func (all tokenTable) String() string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	rows := "ID\tEXPIRES\tDESCRIPTION\n"
+	for _, t := range all {
+		expires := t.Expires.Local().Format(time.RFC3339)
+		if t.Expires.IsZero() {
+			expires = "never"
+		} else if t.HasExpired(time.Now()) {
+			expires += " (expired)"
+		}
+		words := strings.FieldsFunc(t.Description, func(r rune) bool { return !unicode.IsPrint(r) })
+		rows += fmt.Sprintf("%s\t%s\t%s\n", t.ID, expires, strings.Join(words, " "))
+	}
+	// Writes to a strings.Builder can't fail.
+	_, _ = table.Write([]byte(rows))
+	_ = table.Flush()
+	return text.String()
+}
+
+func tokenDeleteCommand() *cobra.Command {
+	command := &cobra.Command{Use: "delete ID...", Short: "Delete tokens; the nodes that joined with them stay", Args: cobra.MinimumNArgs(1)}
+	return withTokens(command, func(server tokenServer, ids []string) (failed error) {
+		for _, id := range ids {
+			if !util.IsValidBootstrapTokenID(id) {
+				whole, err := token.Parse(id)
+				if err != nil {
+					failed = errors.Join(failed, errors.New("name a whole token, or its ID as `appliance token list` shows it"))
+					continue
+				}
+				id = whole.ID
+			}
+			failed = errors.Join(failed, server.Delete(command.Context(), id))
+		}
+		return failed
+	})
+}
+
+// tokenServer is the server on this machine.
+type tokenServer struct {
+	join.Tokens
+	pki     pki.Store
+	address netip.AddrPort
+}
+
+func withTokens(command *cobra.Command, run func(tokenServer, []string) error) *cobra.Command {
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		dir := dataDir(flags)
+		url, err := advertisedURL(dir)
+		if err != nil {
+			return err
+		}
+		server := tokenServer{pki: pki.Store(dir.PKI())}
+		if server.address, err = netip.ParseAddrPort(strings.TrimPrefix(url, "https://")); err != nil {
+			return err
+		}
+		if _, err := os.Stat(server.pki.Key(pki.Admin)); errors.Is(err, fs.ErrPermission) {
+			return errAdminKey
+		}
+		access := server.pki.Client(pki.Admin, fmt.Sprint("https://127.0.0.1:", server.address.Port()))
+		access.Timeout = time.Minute
+		client, err := coreclient.NewForConfig(access)
+		if err != nil {
+			return err
+		}
+		server.Tokens = join.TokensOf(client)
+		if err = run(server, args); errors.Is(err, syscall.ECONNREFUSED) {
+			return errors.New("the server isn't running; `appliance status` tells why")
+		}
+		return err
+	}
+	return command
+}

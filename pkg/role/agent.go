@@ -1,0 +1,121 @@
+package role
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+
+	"appliance/pkg/config"
+	"appliance/pkg/datadir"
+	"appliance/pkg/join"
+	"appliance/pkg/join/balancer"
+	"appliance/pkg/join/token"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/node/host"
+	"appliance/pkg/pki"
+)
+
+// Agent runs the agent role until ctx ends or a component fails. It can be
+// called once in a process, which must exit when it returns.
+func Agent(ctx context.Context, c config.Config, log *logrus.Logger) error {
+	a := &agent{node: node{process: newProcess(c, log), localURL: balancer.URL}}
+	a.pki, a.apiLost = pki.Store(a.dir.PKI()), a.balancer.LastFailure
+	return a.run(ctx, "agent", append([]lifecycle.Component{
+		{Name: "host", Run: a.prepareHost},
+		{Name: "join", After: []string{"host"}, Run: a.runJoin},
+		{Name: "balancer", After: []string{"join"}, Run: a.runBalancer},
+	}, a.nodeComponents("balancer")...))
+}
+
+type agent struct {
+	node
+	balancer balancer.Balancer
+
+	// applicant is set by the host component, which all others come after.
+	applicant join.Agent
+}
+
+func balancerPort() host.Port {
+	return host.Port{Address: balancer.Address, Purpose: "the way to the API"}
+}
+
+// prepareHost finds out who this agent is and whom it joins. Its address is left
+// until the server answers, as only then is the network known to be up.
+func (a *agent) prepareHost(ctx context.Context, h *lifecycle.Handle) (err error) {
+	if isServer, err := datadir.Exists(a.pki.Key(pki.ClusterCA)); isServer || err != nil {
+		return cmp.Or(err, fmt.Errorf("data directory %s is a server's; run `appliance server`, or choose another --data-dir", a.dir))
+	}
+	if a.applicant, err = a.findApplicant(h); err != nil {
+		return err
+	}
+	if err := errors.Join(host.EnsureLoopback(), a.checkHost(), balancerPort().CheckFree(), datadir.MakeDir(a.dir.PKI(), 0o700)); err != nil {
+		return err
+	}
+	if err := awaitNodeIP(ctx, h, a.config); err != nil {
+		return err
+	}
+	return h.Idle(ctx, a.applicant.Name)
+}
+
+func (a *agent) findApplicant(h *lifecycle.Handle) (join.Agent, error) {
+	last, err := join.LoadMembership(a.dir.Membership())
+	if err != nil {
+		return join.Agent{}, err
+	}
+	applicant := join.Agent{
+		Server: cmp.Or(strings.TrimPrefix(a.config.Join, "https://"), last.Server), Dial: new(net.Dialer).DialContext,
+		HasJoined: last != join.Membership{}, PKI: a.pki, Addresses: a.locate,
+	}
+	// A token's file is often removed, or on a medium that is gone, once it has served.
+	if applicant.Token, err = a.config.JoinToken(); err != nil && applicant.HasJoined {
+		h.Log.WithError(err).Info("going on without a token")
+	} else if err != nil {
+		return applicant, err
+	}
+	if applicant.Server == "" || !applicant.HasJoined && applicant.Token == (token.Token{}) {
+		return applicant, errors.New("this machine has joined no cluster, so it needs --join and --token; `appliance token create` on the server prints the command")
+	}
+	applicant.Name, err = nodeName(cmp.Or(a.config.NodeName, last.Name))
+	return applicant, err
+}
+
+// locate takes the address by which the server is reached: on a machine with
+// several, that is the one that the other nodes are likely to reach too.
+func (a *agent) locate(local netip.Addr) (addresses []netip.Addr, err error) {
+	a.machine, err = locateMachine(a.applicant.Name, a.config, local)
+	return a.machine.addresses, err
+}
+
+func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
+	var refusal join.Refusal
+	server := a.applicant.Server
+	if err := h.WaitForOthers(ctx, "the server at https://"+server, func(ctx context.Context) (err error) {
+		if a.network, err = a.applicant.Ask(ctx); errors.As(err, &refusal) {
+			return nil
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	if refusal != "" {
+		return fmt.Errorf("can't join https://%s: %w", server, refusal)
+	}
+	if err := (join.Membership{Name: a.machine.name, Server: server}).Save(a.dir.Membership()); err != nil {
+		return err
+	}
+	return h.Idle(ctx, fmt.Sprintf("as %s at %s", a.machine.name, a.machine.address))
+}
+
+func (a *agent) runBalancer(ctx context.Context, h *lifecycle.Handle) error {
+	listener, err := balancerPort().Listen()
+	if err != nil {
+		return err
+	}
+	return a.balancer.Run(ctx, h, listener, a.applicant.Server)
+}
