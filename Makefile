@@ -7,6 +7,7 @@ SHELL := bash
 
 PREFIX ?= /usr/local
 FUZZTIME ?= 30s
+ROUNDS ?= 5
 
 RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 KUBERNETES := $(shell sed -n 's|^\sk8s.io/kubernetes \(v[0-9.]*\).*|\1|p' go.mod)
@@ -18,8 +19,17 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The race detector builds everything again, so it gets the packages that are
 # concurrent and import little.
 RACE := appliance/pkg/lifecycle appliance/pkg/logging appliance/pkg/status
-ON_TEST_HOSTS = go test -vet=off -count=1 -v $(if $(SUDO),-exec $(SUDO))
-BINARY := -args '-binary=$(CURDIR)/bin/appliance' '-busybox=$(CURDIR)/.tools/busybox'
+
+# $(call on-test-hosts,PACKAGE,FLAGS) runs a suite against the built binary: as root
+# here or, with GUEST=1, in a QEMU guest.
+ifdef GUEST
+on-test-hosts = scripts/setup.sh guest && go test -vet=off -c -o bin/suite $(1) && \
+	$(SUDO) scripts/guest.sh bin/suite bin/appliance .tools/busybox $(wildcard bin/stock/*) -- \
+	suite -test.v $(2) -test.timeout=0 -patience=15m -binary=/opt/appliance -busybox=/opt/busybox
+else
+on-test-hosts = go test -vet=off -count=1 -v $(if $(SUDO),-exec $(SUDO)) $(1) $(2) \
+	'-binary=$(CURDIR)/bin/appliance' '-busybox=$(CURDIR)/.tools/busybox'
+endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
@@ -48,13 +58,13 @@ unit:
 
 e2e: build
 	@scripts/setup.sh test
-	$(ON_TEST_HOSTS) -timeout 30m -run '$(RUN)' ./tests/e2e $(BINARY)
+	$(call on-test-hosts,./tests/e2e,-test.timeout=30m -test.run='$(RUN)')
 
 bench: build
 	@scripts/setup.sh test
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/ $(addprefix k8s.io/kubernetes/cmd/kube-,apiserver controller-manager scheduler)
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/etcd go.etcd.io/etcd/server/v3
-	$(ON_TEST_HOSTS) -timeout 90m -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x ./tests/bench $(BINARY) '-stock=$(CURDIR)/bin/stock'
+	$(call on-test-hosts,./tests/bench,-test.timeout=90m -test.run='^$$' -test.bench='$(or $(RUN),.)' -test.benchtime=1x -rounds=$(ROUNDS) -stock='$(if $(GUEST),/opt,$(CURDIR)/bin/stock)')
 
 fuzz:
 	@scripts/setup.sh build

@@ -2,6 +2,7 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -13,12 +14,11 @@ import (
 	"appliance/tests/testhost"
 )
 
-const (
-	rounds = 5
-	// idleAfter is long enough for Go to collect what a start leaves, which it
-	// does at least every two minutes.
-	idleAfter = 130 * time.Second
-)
+var rounds = flag.Int("rounds", 5, "how many first boots each figure is the median of")
+
+// idleAfter is long enough for Go to collect what a start leaves, which it does at
+// least every two minutes.
+const idleAfter = 130 * time.Second
 
 type sample struct{ apiReady, idlePSS float64 }
 
@@ -31,7 +31,7 @@ type contender func(h *testhost.Host, apiReady func(*testhost.Process)) []*testh
 func BenchmarkControlPlane(b *testing.B) {
 	testhost.Require(b)
 	var ours, stock []sample
-	for range rounds {
+	for range *rounds {
 		ours = append(ours, measure(b, prepareOurs))
 		stock = append(stock, measure(b, prepareStock))
 	}
@@ -89,7 +89,7 @@ func pss(b *testing.B, pid int) float64 {
 	return kibibytes * 1024 / 1e6
 }
 
-func median[S sample | nodeSample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
+func median[S sample | nodeSample | agentSample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
 	var values []float64
 	for _, s := range samples {
 		values = append(values, figure(s))

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/rest"
+
 	"appliance/tests/testhost"
 )
 
@@ -22,7 +24,7 @@ type nodeSample struct{ apiReady, nodeReady, firstAnswer, processPSS, nodePSS fl
 func BenchmarkServer(b *testing.B) {
 	testhost.Require(b)
 	var whole, alone []nodeSample
-	for range rounds {
+	for range *rounds {
 		whole = append(whole, measureServer(b, true))
 		alone = append(alone, measureServer(b, false))
 	}
@@ -49,43 +51,58 @@ func measureServer(b *testing.B, withNode bool) (s nodeSample) {
 	machine := testhost.New(b)
 	up := machine.Spawn(machine.LabUp(fmt.Sprint("disable-agent: ", !withNode), "--offline")...)
 	h := machine.Node("server-1")
-	up.AwaitFile("/var/lib/appliance-lab/default/server-1/node.json")
-	up.Await("the server's process", func() error {
-		if serverPID(h) == 0 {
+	since := startClock(b, up, "server-1", h)
+	since("the kubeconfig", func() error { _, err := os.Stat(h.Path(testhost.AdminKubeconfig)); return err })
+	api := h.Admin().RESTClient()
+	s.apiReady = since("/readyz", func() error { return api.Get().AbsPath("/readyz").MaxRetries(0).Do(b.Context()).Error() })
+	if withNode {
+		s.nodeReady = since("the Node", nodeReady(b, api, "server-1"))
+		s.firstAnswer = since("DNS", func() error { return askDNS(b.Context(), h) })
+	}
+
+	time.Sleep(idleAfter)
+	s.processPSS, s.nodePSS = memoryOf(b, h)
+	machine.Run("appliance", "lab", "down")
+	return s
+}
+
+// startClock waits for `lab up` to start the node's appliance, and then ends the
+// command, whose polling would take a share of the machine. The function that it
+// returns waits for a condition, and gives the seconds since the start.
+func startClock(b *testing.B, up *testhost.Process, name string, h *testhost.Host) func(string, func() error) float64 {
+	up.AwaitFile("/var/lib/appliance-lab/default/" + name + "/node.json")
+	up.Await("the node's process", func() error {
+		if rolePID(h) == 0 {
 			return errors.New("there is none")
 		}
 		return nil
 	})
 	began := time.Now()
-	// Its own polling would take a share of the machine.
 	up.Stop(syscall.SIGKILL)
-
-	since := func(what string, check func() error) float64 {
+	return func(what string, check func() error) float64 {
 		testhost.Eventually(b, what, check)
 		return time.Since(began).Seconds()
 	}
-	since("the kubeconfig", func() error { _, err := os.Stat(h.Path(testhost.AdminKubeconfig)); return err })
-	api := h.Admin().RESTClient()
-	s.apiReady = since("/readyz", func() error { return api.Get().AbsPath("/readyz").MaxRetries(0).Do(b.Context()).Error() })
-	if withNode {
-		s.nodeReady = since("the Node", func() error {
-			node, err := api.Get().AbsPath("/api/v1/nodes/server-1").DoRaw(b.Context())
-			if err == nil && !strings.Contains(string(node), `"reason":"KubeletReady"`) {
-				return errors.New("it is not Ready")
-			}
-			return err
-		})
-		s.firstAnswer = since("DNS", func() error { return askDNS(b.Context(), h) })
-	}
+}
 
-	time.Sleep(idleAfter)
-	s.processPSS = pss(b, serverPID(h))
+func nodeReady(b *testing.B, api rest.Interface, name string) func() error {
+	return func() error {
+		node, err := api.Get().AbsPath("/api/v1/nodes", name).DoRaw(b.Context())
+		if err == nil && !strings.Contains(string(node), `"reason":"KubeletReady"`) {
+			return errors.New("it is not Ready")
+		}
+		return err
+	}
+}
+
+// memoryOf gives the PSS of a node's appliance, and of all its processes.
+func memoryOf(b *testing.B, h *testhost.Host) (process, all float64) {
+	process = pss(b, rolePID(h))
 	for _, pid := range processes(h) {
-		s.nodePSS += pss(b, pid)
+		all += pss(b, pid)
 	}
 	h.Run("appliance", "status")
-	machine.Run("appliance", "lab", "down")
-	return s
+	return process, all
 }
 
 // askDNS goes through the kube-dns Service.
@@ -117,9 +134,9 @@ func descendants(parent int) (pids []int) {
 	return pids
 }
 
-func serverPID(h *testhost.Host) int {
+func rolePID(h *testhost.Host) int {
 	for _, pid := range processes(h) {
-		if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); string(line) == "appliance\x00server\x00" {
+		if line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); string(line) == "appliance\x00server\x00" || string(line) == "appliance\x00agent\x00" {
 			return pid
 		}
 	}

@@ -62,6 +62,10 @@ func TestCommandsWithoutAServer(t *testing.T) {
 		"kubeconfig":                      {1, "no server has started"},
 		"kubeconfig --server example.com": {1, "not an HTTPS URL"},
 		"kubectl get pods":                {1, "run this on a server that has started"},
+		"token create":                    {1, "no server has started"},
+		"agent --token short":             {1, "truncated or too short"},
+		"agent --server http://box":       {1, "--server: not a server's address"},
+		"agent stray-argument":            {1, "takes only flags"},
 		"sever":                           {1, "Did you mean this?"},
 		"server --no-such-flag":           {1, "see `appliance server --help`"},
 	} {

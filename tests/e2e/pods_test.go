@@ -159,7 +159,7 @@ func podsAreConfinedAndSupplied(t *testing.T, h *testhost.Host) {
 	contains(t, h.Feed(privileged, "appliance", "kubectl", "apply", "-f", "-").Stderr, "disallowed by cluster policy")
 }
 
-func onlyShimsAndContainersBesideIt(t *testing.T, h *testhost.Host) {
+func awaitOnlyShimsAndContainers(t *testing.T, h *testhost.Host) {
 	// The commands that the kubelet and this test run come and go.
 	expected := regexp.MustCompile(`^(appliance|containerd-shim|pause|coredns|httpd|ps)$`)
 	testhost.Eventually(t, "a moment with no other process", func() error {
@@ -170,6 +170,10 @@ func onlyShimsAndContainersBesideIt(t *testing.T, h *testhost.Host) {
 		}
 		return nil
 	})
+}
+
+func onlyShimsAndContainersBesideIt(t *testing.T, h *testhost.Host) {
+	awaitOnlyShimsAndContainers(t, h)
 	contains(t, h.Run("appliance", "crictl", "ps"), "coredns", "web")
 	h.Run("ln", "-s", "/usr/local/bin/appliance", "/tmp/crictl")
 	if result := h.Try("/tmp/crictl", "version"); !strings.Contains(result.Stdout, "containerd") || result.Stderr != "" {

@@ -73,6 +73,14 @@ func TestBadStarts(t *testing.T) {
 				t.Errorf("it made %q", made)
 			}
 		},
+		"an agent's data directory": func(t *testing.T, h *testhost.Host) {
+			h.Write(dataDir+"/membership.json", "{}")
+			refused(t, h, nil, "is an agent's; run `appliance agent`")
+		},
+		"an agent's config": func(t *testing.T, h *testhost.Host) {
+			h.Write("/etc/appliance/config.yaml", "server: https://192.0.2.1:6443\n")
+			refused(t, h, nil, "a server can't join another")
+		},
 		"a hostname that is no node name": func(t *testing.T, h *testhost.Host) {
 			h.Run("sh", "-c", "printf my_box >/proc/sys/kernel/hostname")
 			refused(t, h, []string{"--log-format=json"}, `"msg":"host: the hostname \"my_box\" is not a valid node name`, "--node-name")

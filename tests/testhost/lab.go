@@ -46,18 +46,21 @@ func NewLab(t testing.TB, config string) *Host {
 }
 
 // LabUp is the command that starts a lab on the host, with Image and a config.
-// If the test fails, the end of the server's log is shown and the whole is kept.
+// If the test fails, the end of each node's log is shown and the whole is kept.
 func (h *Host) LabUp(config string, flags ...string) []string {
 	h.t.Helper()
 	h.Write("/tmp/busybox.tar", Archive(h.t, Busybox(h.t, Image)))
 	h.Write("/tmp/config.yaml", config)
 	h.t.Cleanup(func() {
-		if log := h.Node("server-1").Log(); h.t.Failed() && log != "" {
-			kept, err := os.CreateTemp("", "appliance-test-*.log")
-			Must(h.t, err)
-			_, err = kept.WriteString(log)
-			Must(h.t, errors.Join(err, kept.Close()))
-			showEnd(h.t, kept.Name(), log)
+		nodes, _ := os.ReadDir(h.Path(labDir))
+		for _, node := range nodes {
+			if log := h.Node(node.Name()).Log(); h.t.Failed() && log != "" {
+				kept, err := os.CreateTemp("", "appliance-test-"+node.Name()+"-*.log")
+				Must(h.t, err)
+				_, err = kept.WriteString(log)
+				Must(h.t, errors.Join(err, kept.Close()))
+				showEnd(h.t, kept.Name(), log)
+			}
 		}
 	})
 	return append([]string{"appliance", "lab", "up", "--image=/tmp/busybox.tar", "--config=/tmp/config.yaml"}, flags...)
@@ -91,7 +94,7 @@ func (h *Host) Log() string {
 func (h *Host) Signal(name string) (end string) {
 	h.t.Helper()
 	before := len(h.Log())
-	h.Run("pkill", "--signal", name, "--full", "^appliance server")
+	h.Run("pkill", "--signal", name, "--full", "^appliance (server|agent)")
 	Eventually(h.t, "appliance to end", func() error {
 		_, rest, _ := strings.Cut(h.Log()[before:], "init: appliance ended: ")
 		var whole bool
