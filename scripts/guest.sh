@@ -49,9 +49,17 @@ echo 'PATH=/opt:$PATH HOME=/root' "${@@Q}" >"$work/opt/command"
 tar -cf "$work/opt.tar" -C "$work/opt" .
 
 # KVM hangs on some machines that are guests themselves, so it takes ACCEL=kvm.
-# Emulated, a newer CPU is slower than this one.
-TMPDIR=$work qemu-system-x86_64 -accel "${ACCEL:-tcg,tb-size=2048}" -cpu Westmere -smp "$(nproc)" -m 6G -nodefaults -nic none -display none -no-reboot \
-	-kernel $image/vmlinuz -initrd $image/initrd.img -append 'root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable' \
+machine=(-accel kvm -cpu host)
+kernel='root=/dev/vda rw console=ttyS0 quiet panic=-1'
+if [[ ${ACCEL:-} != kvm ]]; then
+	# Emulated, a newer CPU is slower than this one.
+	machine=(-accel 'tcg,tb-size=2048' -cpu Westmere)
+	# A kernel that takes its CPU for 12 GHz has a clock several times too slow. That
+	# stretches every lease and timeout; otherwise the idle loops alone take all the time.
+	kernel+=' mitigations=off tsc=reliable tsc_early_khz=12000000'
+fi
+TMPDIR=$work qemu-system-x86_64 "${machine[@]}" -smp "$(nproc)" -m 6G -nodefaults -nic none -display none -no-reboot \
+	-kernel $image/vmlinuz -initrd $image/initrd.img -append "$kernel" \
 	-drive file=$image/disk,format=raw,if=virtio,snapshot=on -drive "file=$work/opt.tar,format=raw,if=virtio,readonly=on" \
 	-serial "file:$work/console" -serial stdio -serial "file:$work/status"
 status=$(tr -d '\r' <"$work/status")
