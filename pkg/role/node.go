@@ -29,6 +29,7 @@ type node struct {
 	localURL string
 	taints   []corev1.Taint
 
+	isServer bool
 	// apiLost is nil on a server. It tells when an agent last failed to reach its own.
 	apiLost func() time.Time
 
@@ -99,6 +100,7 @@ func (n *node) runPodNetwork(ctx context.Context, h *lifecycle.Handle) error {
 func (n *node) runFlannel(ctx context.Context, h *lifecycle.Handle) error {
 	return flannel.Run(ctx, h, flannel.Options{
 		ServerURL: n.localURL, PKI: n.pki, NodeName: n.machine.name, Address: n.machine.address, Pods: n.network.Pods,
+		Optional: n.isServer,
 	})
 }
 

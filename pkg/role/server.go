@@ -28,6 +28,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	s := &server{election: leader.NewElection(), node: node{
 		process:  newProcess(c, log),
 		localURL: fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort),
+		isServer: true,
 		network:  c.Network,
 		taints:   registration.Taints(c.Schedulable),
 	}}

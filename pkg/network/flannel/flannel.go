@@ -3,6 +3,7 @@
 package flannel
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"github.com/flannel-io/flannel/pkg/backend"
 	"github.com/flannel-io/flannel/pkg/backend/vxlan"
 	"github.com/flannel-io/flannel/pkg/subnet/kube"
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,8 +31,9 @@ import (
 )
 
 const (
-	// port is flannel's and the kernel's default.
-	port = 8472
+	// These two are flannel's defaults.
+	port     = 8472
+	linkName = "flannel.1"
 	// annotations starts those by which the nodes find each other.
 	annotations = "flannel.alpha.coreos.com"
 	confFile    = datadir.Run + "/flannel.json"
@@ -44,6 +47,8 @@ type Options struct {
 	NodeName string
 	Address  netip.Addr
 	Pods     netip.Prefix
+	// Optional keeps a link that can't be made from holding up or ending the process.
+	Optional bool
 }
 
 // Run is the component. A node that is alone needs no VXLAN in its kernel, and
@@ -52,7 +57,18 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err := opts.prepare(); err != nil {
 		return err
 	}
-	if err := peers.Watch(ctx, opts.PKI.Client(pki.Overlay, opts.ServerURL), opts.NodeName, func(alone bool) bool {
+	config := opts.PKI.Client(pki.Overlay, opts.ServerURL)
+	client, err := coreclient.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	if err := h.Wait(ctx, "the list of Nodes", func(ctx context.Context) error {
+		_, err := client.Nodes().List(ctx, metav1.ListOptions{Limit: 1})
+		return err
+	}); err != nil {
+		return err
+	}
+	if err := peers.Watch(ctx, config, opts.NodeName, func(alone bool) bool {
 		if alone {
 			h.ReadyWith("off until the cluster has another node")
 		}
@@ -61,20 +77,37 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 
-	var network backend.Network
-	if err := h.WaitForOthers(ctx, "the link to the other nodes", func(attempt context.Context) (err error) {
-		// Upstream's loops can't be stopped safely, so after a success they end with the process.
-		lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		keep := context.AfterFunc(attempt, cancel)
-		if network, err = opts.register(lasting); err == nil && !keep() {
-			err = attempt.Err()
-		}
-		return err
-	}); err != nil {
+	if opts.Optional {
+		h.Ready()
+	}
+	if err := h.Wait(ctx, "the link to the other nodes", func(ctx context.Context) error { return opts.start(ctx, client.Nodes()) }); err != nil {
 		return err
 	}
-	go network.Run(context.WithoutCancel(ctx))
+	h.Check(opts.checkAddress)
 	return h.Idle(ctx, fmt.Sprint("VXLAN at ", netip.AddrPortFrom(opts.Address, port)))
+}
+
+// start leaves upstream's loops to end with the process, as they can't be stopped
+// safely. Those of a failed attempt end with its context.
+func (o Options) start(attempt context.Context, nodes coreclient.NodeInterface) error {
+	if err := o.prepareNode(attempt, nodes); err != nil {
+		return err
+	}
+	lasting, cancel := context.WithCancel(context.WithoutCancel(attempt))
+	keep := context.AfterFunc(attempt, cancel)
+	network, err := o.register(lasting)
+	if err != nil || !keep() {
+		return cmp.Or(err, attempt.Err())
+	}
+	go network.Run(lasting)
+	return nil
+}
+
+func (o Options) checkAddress(context.Context) error {
+	if _, err := host.LinkWith(o.Address); err != nil || host.IsStandIn(o.Address) {
+		return fmt.Errorf("the other nodes can't reach this one at %s; restart appliance once the machine has its address", o.Address)
+	}
+	return nil
 }
 
 // prepare leaves the settings where flannel looks for them.
@@ -99,9 +132,6 @@ func (o Options) register(ctx context.Context) (backend.Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := o.ensureAnnotations(ctx); err != nil {
-		return nil, err
-	}
 	subnets, err := kube.NewSubnetManager(ctx, "", o.PKI.Kubeconfig(pki.Overlay), annotations, confFile, false)
 	if err != nil {
 		return nil, err
@@ -119,16 +149,23 @@ func (o Options) register(ctx context.Context) (backend.Network, error) {
 	return network, explain(err)
 }
 
-// ensureAnnotations is for flannel's sake, which panics on a Node that has none.
-func (o Options) ensureAnnotations(ctx context.Context) error {
-	client, err := coreclient.NewForConfig(o.PKI.Client(pki.Overlay, o.ServerURL))
+// prepareNode steers clear of two of flannel's habits.
+func (o Options) prepareNode(ctx context.Context, nodes coreclient.NodeInterface) error {
+	node, err := nodes.Get(ctx, o.NodeName, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	node, err := client.Nodes().Get(ctx, o.NodeName, metav1.GetOptions{})
-	if err == nil && len(node.Annotations) == 0 {
+	// It would take over the link of this machine's former Node, with its MAC. The
+	// other nodes drop that MAC when that Node is deleted.
+	if old, err := netlink.LinkByName(linkName); err == nil && !strings.Contains(node.Annotations[annotations+"/backend-data"], old.Attrs().HardwareAddr.String()) {
+		if err := netlink.LinkDel(old); err != nil {
+			return fmt.Errorf("removing the old link %s: %w", linkName, err)
+		}
+	}
+	// It panics on a Node that has no annotations.
+	if len(node.Annotations) == 0 {
 		const patch = `{"metadata": {"annotations": {"` + annotations + `/backend-type": "vxlan"}}}`
-		_, err = client.Nodes().Patch(ctx, o.NodeName, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+		_, err = nodes.Patch(ctx, o.NodeName, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
 	}
 	return err
 }
