@@ -1,4 +1,4 @@
-# Binds an agent's name to its key.
+# Makes an agent's Node.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -21,7 +21,7 @@ subjects:
     kind: User
     name: system:appliance:join-service
 ---
-# Reads the tokens. RBAC can't limit it to names that start alike.
+# Reads the tokens, and binds Nodes to keys. RBAC can't limit that to names that start alike.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -31,6 +31,9 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

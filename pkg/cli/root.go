@@ -36,7 +36,9 @@ func Run(args []string) int {
 		configCommand(), labCommand(), versionCommand(),
 	)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
+		// After an unknown short flag, pflag quotes the whole argument: -token=SECRET.
+		cause, _, _ := strings.Cut(err.Error(), " in -")
+		return fmt.Errorf("%s; see `%s --help`", cause, command.CommandPath())
 	})
 	root.SetArgs(args)
 	err := root.Execute()

@@ -124,8 +124,8 @@ func (f yamlFile) values(o option, node *yaml.Node) []value {
 	for _, item := range items {
 		origin := f.at(item) + ": " + o.name
 		switch target := resolve(item); {
-		case target.Kind == yaml.ScalarNode && target.Value == "" && (target.Anchor != "" || target.Style&yaml.TaggedStyle != 0):
-			f.found.add(origin, errors.New("YAML takes a value that starts with ! or & for an empty one; put it in quotes"))
+		case o.name == "token" && target.Value == "" && (target.Anchor != "" || target.Style&yaml.TaggedStyle != 0):
+			f.found.add(origin, errors.New("YAML takes a token that starts with ! or & for an empty one; put it in quotes"))
 		case isNull(target):
 		case target.Kind == yaml.ScalarNode:
 			values = append(values, value{target.Value, origin})

@@ -3,23 +3,15 @@ package join
 import (
 	"context"
 	"crypto"
-	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/x509"
 	"fmt"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"appliance/pkg/config"
 	"appliance/pkg/pki"
 )
-
-// KeyAnnotation binds an agent's Node, and so its name, to the hash of its key.
-const KeyAnnotation = "appliance.local/node-key"
 
 const newToken = "run `appliance token create` on the server for a new one"
 
@@ -37,18 +29,15 @@ func (s service) admit(ctx context.Context, a applicant) (reply, error) {
 	if err := a.check(s.Network); err != nil {
 		return reply{}, err
 	}
-	der, err := x509.MarshalPKIXPublicKey(a.key)
+	hash, err := hashKey(a.key)
 	if err != nil {
 		return reply{}, Refusal("the node's key is of an unknown kind; remove it to have another made")
 	}
-	binding := fmt.Sprintf("sha256:%x", sha256.Sum256(der))
-
-	node, err := s.nodes.Get(ctx, a.Name, metav1.GetOptions{})
-	exists := err == nil
-	if !exists && !apierrors.IsNotFound(err) {
+	node, bound, err := s.bindings.lookUp(ctx, a.Name)
+	if err != nil {
 		return reply{}, err
 	}
-	if exists && node.Annotations[KeyAnnotation] == binding {
+	if bound == hash {
 		return s.certify(a)
 	}
 	// The token comes first, so that strangers learn no names.
@@ -58,18 +47,16 @@ func (s service) admit(ctx context.Context, a applicant) (reply, error) {
 	if a.Name == s.NodeName {
 		return reply{}, Refusal(fmt.Sprintf("the name %s is held by another node, the server; choose another with --node-name", a.Name))
 	}
-	if exists {
+	// A Node that was made for this key and isn't bound is from a join that was cut short.
+	if node != nil && (bound != "" || node.Annotations[KeyAnnotation] != hash) {
 		return reply{}, Refusal(fmt.Sprintf("the name %[1]s is held by another node, which keeps it while it is switched off; "+
 			"choose another with --node-name or, if that machine is gone or this is its reinstall, run `appliance kubectl delete node %[1]s` on the server", a.Name))
 	}
 	granted, err := s.certify(a)
-	if err != nil {
-		return reply{}, err
+	if err == nil {
+		err = s.bindings.bind(ctx, a.Name, node, hash)
 	}
-	// Of two that ask at once, one fails here, asks again, and is refused above.
-	if _, err := s.nodes.Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: a.Name, Annotations: map[string]string{KeyAnnotation: binding}},
-	}, metav1.CreateOptions{}); err != nil {
+	if err != nil {
 		return reply{}, err
 	}
 	s.log.Infof("%s has joined, at %s", a.Name, a.Addresses[0])

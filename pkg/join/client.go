@@ -1,13 +1,16 @@
 package join
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
+	"syscall"
 
 	"appliance/pkg/config"
 	"appliance/pkg/join/token"
@@ -63,7 +66,9 @@ func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted r
 		MinVersion: tls.VersionTLS13, NextProtos: []string{Protocol}, Certificates: []tls.Certificate{identity},
 		InsecureSkipVerify: true, // verify does it, once the server has sent its CA
 	})
-	if err := conn.HandshakeContext(ctx); err != nil {
+	if err := conn.HandshakeContext(ctx); ctx.Err() != nil || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		return "", granted, errors.New("its port is open, but it takes no joins yet; `appliance status` there tells why")
+	} else if err != nil {
 		return "", granted, fmt.Errorf("it doesn't answer as an appliance server: %w", err)
 	}
 	if conn.ConnectionState().NegotiatedProtocol != Protocol {
@@ -75,7 +80,7 @@ func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted r
 		err = w.Decode(&answer)
 	}
 	if err != nil {
-		return "", granted, fmt.Errorf("it sent no CA: %w", err)
+		return "", granted, fmt.Errorf("it sent no CA: %w", cmp.Or(ctx.Err(), err))
 	}
 	trusted, ownsToken, err := a.verify(answer, conn.ConnectionState().PeerCertificates[0])
 	if err != nil {
@@ -95,7 +100,7 @@ func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted r
 	}
 	switch {
 	case err != nil:
-		err = fmt.Errorf("it sent no reply: %w", err)
+		err = fmt.Errorf("it sent no reply: %w", cmp.Or(ctx.Err(), err))
 	case granted.Refusal != "":
 		err = Refusal(granted.Refusal)
 	case granted.Trouble != "":

@@ -9,7 +9,6 @@ import (
 	"os"
 
 	"github.com/sirupsen/logrus"
-	"golang.org/x/time/rate"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/cluster-bootstrap/token/jws"
@@ -20,18 +19,11 @@ import (
 	"appliance/pkg/pki"
 )
 
-// Anyone may begin a conversation, and each costs the API a request. Those past
-// this rate are closed, and an agent then asks again.
-const (
-	perSecond = 20
-	burst     = 200
-)
-
 // ServiceOptions configures a server's side.
 type ServiceOptions struct {
 	// Listener gives the connections that ask for Protocol.
 	Listener net.Listener
-	// Client may get the tokens' Secrets, and get and create Nodes.
+	// Client may get the tokens' Secrets, and get and create Nodes and their bindings.
 	Client *rest.Config
 	PKI    pki.Store
 	// Token, unless it is zero, is valid beside the stored ones.
@@ -43,9 +35,9 @@ type ServiceOptions struct {
 
 type service struct {
 	ServiceOptions
-	tokens Tokens
-	nodes  coreclient.NodeInterface
-	log    *logrus.Entry
+	tokens   Tokens
+	bindings bindings
+	log      *logrus.Entry
 }
 
 // Serve is the server's component.
@@ -55,11 +47,11 @@ func Serve(ctx context.Context, h *lifecycle.Handle, opts ServiceOptions) error 
 	if err != nil {
 		return err
 	}
-	s := service{opts, TokensOf(client), client.Nodes(), h.Log}
-	limit := rate.NewLimiter(perSecond, burst)
+	s := service{opts, TokensOf(client), bindings{client}, h.Log}
+	limit := newLimits()
 	h.Ready()
 	return h.Accept(ctx, opts.Listener, func(conn net.Conn) {
-		if !limit.Allow() {
+		if !limit.allow(conn.RemoteAddr()) {
 			_ = conn.Close()
 		} else if err := s.converse(ctx, conn); err != nil {
 			h.Log.WithError(err).Debug("no join with ", conn.RemoteAddr())

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 func agentMoves(t *testing.T, h *testhost.Host) {
 	agent := h.Node("agent-2")
 	agent.Run("sh", "-ec", "hostname renamed; ip address flush dev eth0; ip address add 10.45.0.99/24 dev eth0")
+	contains(t, detail(agent, "flannel"), "can't reach this one at 10.45.0.22")
 	if end := agent.Signal("TERM"); end != "exit status 0" {
 		t.Errorf("it ended with %s", end)
 	}
@@ -51,7 +53,9 @@ func agentsAreRefused(t *testing.T, h *testhost.Host) {
 		agent: "needs --join and --token",
 	} {
 		result := newcomer.Try(strings.Fields(command)...)
-		if result.Status != 1 || !strings.Contains(result.Stderr, says) || strings.Contains(result.Stderr, good[len(good)-16:len(good)-8]) {
+		if result.Status != 1 || !strings.Contains(result.Stderr, says) || slices.ContainsFunc([]string{good, expired, foreign}, func(text string) bool {
+			return strings.Contains(result.Stderr, parseToken(t, text).Secret[:8])
+		}) {
 			t.Errorf("want %q and no secret, got %+v", says, result)
 		}
 	}
@@ -63,6 +67,16 @@ func agentsAreRefused(t *testing.T, h *testhost.Host) {
 	newcomer.Write(parked, "")
 	newcomer.Signal("TERM")
 	newcomer.AwaitReady()
+}
+
+func agentIsRenamed(t *testing.T, h *testhost.Host) {
+	agent := h.Node("agent-2")
+	agent.Write("/etc/appliance/config.yaml.d/name.yaml", "node-name: agent-3")
+	agent.Signal("TERM")
+	agent.AwaitReady()
+	h.Kubectl("delete", "node", "agent-2")
+	apply(t, h, pod("renamed", testhost.Image, "hostname >/tmp/index.html; exec httpd -f -h /tmp", "")+"  nodeName: agent-3\n")
+	contains(t, awaitPage(t, h, "http://"+awaitPods(t, h, "renamed", 1, isReady)[0].Status.PodIP), "renamed")
 }
 
 // agent-1 is still switched off.

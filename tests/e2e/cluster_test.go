@@ -35,6 +35,7 @@ func TestCluster(t *testing.T) {
 		{"an agent's new address and hostname", agentMoves},
 		{"each refusal has its message", agentsAreRefused},
 		{"an agent that boots before its server", agentBootsFirst},
+		{"an agent with a new name", agentIsRenamed},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, h.In(t)) }) {
 			return

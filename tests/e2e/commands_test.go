@@ -66,6 +66,7 @@ func TestCommandsWithoutAServer(t *testing.T) {
 		"agent --token short":             {1, "truncated or too short"},
 		"agent --server http://box":       {1, "--server: not a server's address"},
 		"agent stray-argument":            {1, "takes only flags"},
+		"agent -token=secret":             {1, "flag: 't'; see `appliance agent --help`"},
 		"sever":                           {1, "Did you mean this?"},
 		"server --no-such-flag":           {1, "see `appliance server --help`"},
 	} {

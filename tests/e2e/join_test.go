@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"net"
 	"net/netip"
 	"os"
 	"strings"
@@ -156,7 +155,7 @@ func tokensComeAndGo(t *testing.T, h *testhost.Host) {
 
 // joinable is all that a join might change.
 func joinable(h *testhost.Host) string {
-	return h.Kubectl("get", "nodes,csr,secrets", "-A", "-o",
+	return h.Kubectl("get", "nodes,csr,secrets,configmaps", "-A", "-o",
 		`jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.metadata.annotations.appliance\.local/node-key}{"\n"}{end}`)
 }
 
@@ -211,12 +210,18 @@ func deletedNodeNeedsAToken(t *testing.T, h *testhost.Host) {
 	a.HasJoined = true
 	bare := a
 	bare.Token = token.Token{}
+	hash := h.Kubectl("get", "node", "deleted", "-o", `jsonpath={.metadata.annotations.appliance\.local/node-key}`)
 	h.Kubectl("delete", "node", "deleted")
 	wantRefusal(t, bare, "it was deleted", "needs a valid --token")
 
+	// Its certificate lets it write what it likes on a Node of its name.
 	ask(t, applicant(t, h, "deleted", chosenToken))
+	h.Kubectl("annotate", "--overwrite", "node", "deleted", join.KeyAnnotation+"="+hash)
 	wantRefusal(t, a, "held by another node")
 	h.Kubectl("delete", "node", "deleted")
+	// This is also what a join leaves when the server is killed half-way.
+	apply(t, h, "{apiVersion: v1, kind: Node, metadata: {name: deleted, annotations: {"+join.KeyAnnotation+": '"+hash+"'}}}")
+	wantRefusal(t, bare, "needs a valid --token")
 	ask(t, a)
 	ask(t, bare)
 	bare.Name = "renamed"
@@ -273,10 +278,12 @@ func nonsenseIsCutOff(t *testing.T, h *testhost.Host) {
 		context.AfterFunc(t.Context(), func() { _ = raw.Close() })
 		config := tlsConfig(t, h, "cluster-ca", "")
 		config.ServerName, config.NextProtos, config.Certificates = "localhost", []string{join.Protocol}, []tls.Certificate{identity}
-		var conn net.Conn = tls.Client(raw, config)
+		conn := tls.Client(raw, config)
+		// The server's own deadline comes later, and would pass for a refusal.
+		testhost.Must(t, conn.SetDeadline(time.Now().Add(25*time.Second)))
 		_, _ = io.WriteString(conn, text) // it may be cut off already
-		if answer, _ := io.ReadAll(conn); len(answer) > 0 {
-			t.Errorf("%.20q got %q", text, answer)
+		if answer, err := io.ReadAll(conn); len(answer) > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("%.20q got %q, %v", text, answer, err)
 		}
 	}
 	ask(t, applicant(t, h, "after-nonsense", chosenToken))

@@ -84,7 +84,11 @@ func taintedAndSaysSo(t *testing.T, h *testhost.Host) {
 
 	contains(t, h.Log(), "--schedulable")
 	contains(t, detail(h, "registration"), "--schedulable")
+	if open := h.Run("ss", "--no-header", "--listening", "--udp", "--numeric"); open != "" {
+		t.Errorf("alone, it listens at %s", open)
+	}
 	apply(t, h, "{apiVersion: v1, kind: Node, metadata: {name: switched-off}}")
+	awaitDetail(t, h, "flannel", "VXLAN at "+serverAddress, true)
 	awaitDetail(t, h, "registration", "--schedulable", false)
 	h.Kubectl("delete", "node", "switched-off")
 	awaitDetail(t, h, "registration", "--schedulable", true)
@@ -100,7 +104,7 @@ func kubeletIsGuarded(t *testing.T, h *testhost.Host) {
 		}
 	}
 	for line := range strings.Lines(h.Run("ss", "--no-header", "--listening", "--tcp", "--udp", "--numeric")) {
-		if address := strings.Fields(line)[4]; !strings.HasPrefix(address, "127.0.0.1:") && address != "*:6443" && address != "*:10250" {
+		if address := strings.Fields(line)[4]; !strings.HasPrefix(address, "127.0.0.1:") && address != "*:6443" && address != "*:10250" && address != "0.0.0.0:8472" {
 			t.Errorf("it listens at %s", address)
 		}
 	}

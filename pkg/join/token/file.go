@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -17,19 +18,26 @@ const maxFileSize = 16 << 10
 // ReadFile reads a file that holds a token, or the join command that
 // `appliance token create` printed. Lines that start with "# " are passed over.
 func ReadFile(path string) (Token, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return Token{}, fmt.Errorf("%w; check --token-file", err)
-	}
-	raw, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err := errors.Join(err, file.Close()); err != nil {
-		return Token{}, fmt.Errorf("%w; check --token-file", err)
+	raw, err := readLimited(path)
+	// The path is left out, as it may be a token that was given to the wrong flag.
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return Token{}, fmt.Errorf("the token's file can't be read: %w; check --token-file", failed.Err)
 	}
 	text, err := extract(raw)
 	if err != nil {
 		return Token{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return Parse(text)
+}
+
+// readLimited fails only with a PathError.
+func readLimited(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // it was only read
+	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
 }
 
 func extract(raw []byte) (string, error) {

@@ -91,6 +91,13 @@ func TestBadFiles(t *testing.T) {
 	}
 }
 
+func TestTokenInPlaceOfAPathIsNotQuoted(t *testing.T) {
+	made := sample(t)
+	if _, err := ReadFile(made.Reveal()); err == nil || strings.Contains(err.Error(), made.Secret) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzFile(f *testing.F) {
 	f.Add([]byte("\ufeff# note\r\nappliance agent --token " + sample(f).Reveal() + "\r\n"))
 	f.Fuzz(func(t *testing.T, raw []byte) {
