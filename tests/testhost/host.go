@@ -35,11 +35,18 @@ var binary = flag.String("binary", "", "absolute path of the appliance binary to
 const setup = `
 mount --make-rprivate /
 printf %s "$3" >/proc/sys/kernel/hostname
+# Where systemd runs the machine, a lab asks it for its cgroups.
+if [ -S /run/systemd/private ]; then
+	mkdir -p "$1/systemd/system"
+	touch "$1/systemd/private"
+	mount --bind /run/systemd/private "$1/systemd/private"
+fi
 mount -t tmpfs -o mode=0755 tmpfs /run
 mkdir /run/bin /run/home /run/state
 touch /run/bin/appliance
 mount --bind -o ro "$2" /run/bin/appliance
-mount --bind "$1" /run/state
+mount --rbind "$1" /run/state
+[ ! -d /run/state/systemd ] || ln -s state/systemd /run/systemd
 mount -t tmpfs tmpfs /tmp
 mount --bind /run/state/var/lib /var/lib
 mount --bind /run/state/etc /etc
