@@ -26,11 +26,17 @@ import (
 func Agent(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	a := &agent{node: node{process: newProcess(c, log), localURL: balancer.URL}}
 	a.pki, a.apiLost = pki.Store(a.dir.PKI()), a.balancer.LastFailure
+	// A machine that may yet be refused is left alone. One that has joined looks after
+	// its containers even while its server is away.
+	fit := "join"
+	if hasJoined, _ := datadir.Exists(a.dir.Membership()); hasJoined {
+		fit = "host"
+	}
 	return a.run(ctx, "agent", append([]lifecycle.Component{
 		{Name: "host", Run: a.prepareHost},
 		{Name: "join", After: []string{"host"}, Run: a.runJoin},
 		{Name: "balancer", After: []string{"join"}, Run: a.runBalancer},
-	}, a.nodeComponents("balancer")...))
+	}, a.nodeComponents(fit, "balancer")...))
 }
 
 type agent struct {

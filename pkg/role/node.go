@@ -42,14 +42,15 @@ type node struct {
 	snapshotter string
 }
 
-// nodeComponents follow a role's own. Once the one named admitted is ready, the
-// API knows this node's certificates and has its Node.
-func (n *node) nodeComponents(admitted string) []lifecycle.Component {
+// nodeComponents follow a role's own. Once the one named fit is ready, they may
+// change the machine. Once admitted is, the API knows this node's certificates and
+// has its Node.
+func (n *node) nodeComponents(fit, admitted string) []lifecycle.Component {
 	return []lifecycle.Component{
-		{Name: "payload", After: []string{"host"}, Run: n.installPayload},
+		{Name: "payload", After: []string{fit}, Run: n.installPayload},
 		{Name: "containerd", After: []string{"payload"}, Run: n.runContainerd},
 		{Name: "images", After: []string{"containerd"}, Run: n.runImages},
-		{Name: "resolver", After: []string{"host"}, Run: host.RunResolver},
+		{Name: "resolver", After: []string{fit}, Run: host.RunResolver},
 		{Name: "pod-network", After: []string{admitted}, Run: n.runPodNetwork},
 		{Name: "flannel", After: []string{"pod-network"}, Run: n.runFlannel, Hindered: n.apiLost},
 		{Name: "service-proxy", After: []string{admitted}, Run: n.runProxy, Hindered: n.apiLost},

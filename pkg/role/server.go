@@ -49,7 +49,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	}
 	if !c.DisableAgent {
 		components = append(components, lifecycle.Component{Name: "registration", After: []string{"bootstrap-addons"}, Run: s.runRegistration})
-		components = append(components, s.nodeComponents("registration")...)
+		components = append(components, s.nodeComponents("host", "registration")...)
 	}
 	return s.run(ctx, "server", components)
 }
