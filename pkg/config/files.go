@@ -3,11 +3,12 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"appliance/pkg/textfile"
 )
 
 // configFiles lists the config file and its drop-ins in the order they apply.
@@ -32,24 +33,15 @@ func configFiles(file string, required bool, found *mistakes) []string {
 }
 
 func applyFile(name string, c *Config, found *mistakes) {
-	text, err := readLimited(name)
+	text, err := textfile.Read(name, maxFileSize)
+	if len(text) > maxFileSize {
+		err = fmt.Errorf("larger than %d MiB; check that it is the right file", maxFileSize>>20)
+	}
 	if err != nil {
 		found.add(name, explain(err))
 		return
 	}
 	applyYAML(name, text, c, found)
-}
-
-func readLimited(name string) ([]byte, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(text) > maxFileSize {
-		err = fmt.Errorf("larger than %d MiB; check that it is the right file", maxFileSize>>20)
-	}
-	return text, errors.Join(err, file.Close())
 }
 
 func explain(err error) error {

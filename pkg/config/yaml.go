@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"appliance/pkg/textfile"
 )
 
 // applyYAML reads a file as a tree of nodes. That keeps line numbers, leaves
@@ -35,10 +35,7 @@ func applyYAML(file string, text []byte, c *Config, found *mistakes) {
 // tabs on a blank or comment line, a comment in a legacy encoding, and the
 // no-break spaces of text copied from a web page. It keeps the line numbers.
 func tidy(raw []byte) string {
-	// These decoders don't fail: they put U+FFFD for what they can't read, and
-	// no option accepts that in a value.
-	text, _, _ := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(raw))
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	lines := textfile.Lines(raw)
 	for i, line := range lines {
 		if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' {
 			lines[i] = trimmed

@@ -3,14 +3,11 @@ package token
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"appliance/pkg/textfile"
 )
 
 const maxFileSize = 16 << 10
@@ -18,7 +15,7 @@ const maxFileSize = 16 << 10
 // ReadFile reads a file that holds a token, or the join command that
 // `appliance token create` printed. Lines that start with "# " are passed over.
 func ReadFile(path string) (Token, error) {
-	raw, err := readLimited(path)
+	raw, err := textfile.Read(path, maxFileSize)
 	// The path is left out, as it may be a token that was given to the wrong flag.
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		return Token{}, fmt.Errorf("the token's file can't be read: %w; check --token-file", failed.Err)
@@ -30,24 +27,12 @@ func ReadFile(path string) (Token, error) {
 	return Parse(text)
 }
 
-// readLimited fails only with a PathError.
-func readLimited(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close() //nolint:errcheck // it was only read
-	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
-}
-
 func extract(raw []byte) (string, error) {
 	if len(raw) > maxFileSize {
 		return "", fmt.Errorf("larger than %d KiB; check that it is the right file", maxFileSize>>10)
 	}
-	// The decoder doesn't fail: it puts U+FFFD, which no token holds.
-	text, _, _ := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(raw))
 	var words []string
-	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+	for _, line := range textfile.Lines(raw) {
 		if more := strings.Fields(line); len(more) > 0 && more[0] != "#" {
 			words = append(words, more...)
 		}
@@ -58,6 +43,6 @@ func extract(raw []byte) (string, error) {
 	if len(words) == 0 {
 		return "", errors.New("it is empty; write the token to it")
 	}
-	text = strings.Join(words, " ")
+	text := strings.Join(words, " ")
 	return text, Check(text)
 }
