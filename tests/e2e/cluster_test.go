@@ -19,10 +19,7 @@ func TestCluster(t *testing.T) {
 	machine.Run(machine.LabUp("", "--offline", "--agents=2")...)
 	h := machine.Node("server-1")
 	apply(t, h, onePerAgent(t, webManifest))
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T, *testhost.Host)
-	}{
+	if !runSteps(t, h, []step{
 		{"only a pod that tolerates it lands on the server", podsLandWhereTheyShould},
 		{"pods reach each other", podsReachEachOther},
 		{"large packets cross", largePacketsCross},
@@ -36,10 +33,8 @@ func TestCluster(t *testing.T) {
 		{"each refusal has its message", agentsAreRefused},
 		{"an agent that boots before its server", agentBootsFirst},
 		{"an agent with a new name", agentIsRenamed},
-	} {
-		if !t.Run(step.name, func(t *testing.T) { step.run(t, h.In(t)) }) {
-			return
-		}
+	}) {
+		return
 	}
 	machine.Run("appliance", "lab", "down")
 	checkUnchanged(t, machine, before)

@@ -17,14 +17,26 @@ import (
 
 const controlPlaneRole = "node-role.kubernetes.io/control-plane"
 
+type step struct {
+	name string
+	run  func(*testing.T, *testhost.Host)
+}
+
+// runSteps stops at the first that fails, and tells whether none did.
+func runSteps(t *testing.T, h *testhost.Host, steps []step) bool {
+	for _, s := range steps {
+		if !t.Run(s.name, func(t *testing.T) { s.run(t, h.In(t)) }) {
+			return false
+		}
+	}
+	return true
+}
+
 // The steps share one server, and the later ones build on the earlier.
 func TestServerWithANode(t *testing.T) {
 	h := testhost.NewLab(t, "log-format: json\ndebug: true\n")
 	apply(t, h, webManifest)
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T, *testhost.Host)
-	}{
+	runSteps(t, h, []step{
 		{"it is tainted, and says so while alone", taintedAndSaysSo},
 		{"pods reach each other", podsReachEachOther},
 		{"the node reaches pods", nodeReachesPods},
@@ -41,11 +53,7 @@ func TestServerWithANode(t *testing.T) {
 		{"--schedulable at a later start", schedulableLater},
 		{"a power cut", podsReturnAfterAPowerCut},
 		{"the log is one stream with no secret", logIsOneStream},
-	} {
-		if !t.Run(step.name, func(t *testing.T) { step.run(t, h.In(t)) }) {
-			return
-		}
-	}
+	})
 }
 
 func detail(h *testhost.Host, component string) string {
