@@ -1,0 +1,23 @@
+package filewatch
+
+import (
+	"io/fs"
+	"syscall"
+)
+
+// Version changes whenever a file's content may have. Timestamps are coarse, so
+// a write soon after the previous one can leave it the same.
+type Version struct {
+	device, inode uint64
+	size          int64
+	mtime, ctime  int64
+}
+
+// VersionOf takes the result of a Stat.
+func VersionOf(info fs.FileInfo) Version {
+	version := Version{size: info.Size(), mtime: info.ModTime().UnixNano()}
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		version.device, version.inode, version.ctime = stat.Dev, stat.Ino, stat.Ctim.Nano()
+	}
+	return version
+}
