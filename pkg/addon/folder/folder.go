@@ -1,0 +1,96 @@
+// Package folder reads an addons directory.
+package folder
+
+import (
+	"slices"
+	"strings"
+
+	"appliance/pkg/addon/manifest"
+)
+
+// File is a manifest, or a subdirectory or link that couldn't be read and
+// stands for everything below it. Its slices are shared between listings, and
+// must not be changed.
+type File struct {
+	// Path is relative to the directory, and goes through links by their names.
+	Path    string
+	Objects []manifest.Object
+	// Mistakes also say, with Line 0, why the file couldn't be read.
+	Mistakes []manifest.Mistake
+	// Mentions is set only for a file that was read and has mistakes.
+	Mentions []string
+	// Busy means that the file is being written. Only Path is set then.
+	Busy bool
+}
+
+// Listing is what the directory held at one Read.
+type Listing struct {
+	// ID tells this directory from another at the same path. It is empty if Err
+	// is set.
+	ID string
+	// Files is sorted by Path, and includes empty manifests.
+	Files []File
+	// Err is set if the directory is missing (it wraps fs.ErrNotExist then),
+	// unreadable, no directory, past a limit, or was replaced during the Read.
+	Err error
+	// Paths is what to watch for the next change, even if Err is set.
+	Paths []string
+}
+
+// Reader reads one directory again and again, for one goroutine.
+type Reader struct {
+	Dir string
+	// Mark lets Read record the ID in the directory. Nothing is written without.
+	Mark bool
+
+	cache map[string]parsed // by File.Path
+	last  sighting
+	// parse is manifest.Parse if nil.
+	parse func([]byte) ([]manifest.Object, []manifest.Mistake)
+}
+
+// maxPasses bounds the passes over a directory whose entries keep vanishing.
+const maxPasses = 3
+
+// Read lists the directory. It parses only files whose content has changed; the
+// others keep their slices.
+func (r *Reader) Read() Listing {
+	last := r.last
+	r.last = sighting{}
+	root, err := openRoot(r.Dir)
+	if err != nil {
+		return Listing{Err: err, Paths: []string{r.Dir}}
+	}
+	defer root.close()
+
+	var found *walk
+	marker := root.readMarker()
+	for range maxPasses {
+		found = newWalk(r.Dir)
+		if err = found.start(root.real); err != nil {
+			break
+		}
+		// What vanished may have been renamed, and would seem deleted.
+		if r.load(found); !found.vanished {
+			break
+		}
+	}
+	paths := append(found.watch, r.Dir+"/"+markerName)
+	if moved := root.checkInPlace(marker); moved != nil {
+		err = moved
+	}
+	if err != nil {
+		return Listing{Err: err, Paths: paths}
+	}
+	slices.SortFunc(found.files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	r.last = r.identify(root, marker, found, last)
+	return Listing{ID: r.last.id, Files: found.files, Paths: paths}
+}
+
+// Forget makes the next Read read every file's content again.
+func (r *Reader) Forget() {
+	for path, known := range r.cache {
+		known.settled = false
+		r.cache[path] = known
+	}
+}

@@ -1,0 +1,90 @@
+package folder
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const idBytes = 8
+
+// getGeneration is FS_IOC_GETVERSION, which x/sys lacks. It differs from
+// FS_IOC_GETFLAGS only in its letter.
+const getGeneration = unix.FS_IOC_GETFLAGS&^0xff00 | 'v'<<8
+
+// sighting is what a Read made of the directory.
+type sighting struct {
+	id          string
+	fingerprint string
+	files       []string
+	proposed    bool // the ID is random, and not written yet
+	refused     bool // writing the marker failed
+}
+
+// identify chooses the ID, and records it if that is safe. Objects are pruned by
+// ID, so in doubt it says "different".
+func (r *Reader) identify(root *root, marker marker, found *walk, last sighting) sighting {
+	fingerprint, unique := root.fingerprint()
+	now := sighting{id: fingerprint, fingerprint: fingerprint}
+	for _, file := range found.files {
+		now.files = append(now.files, file.Path)
+	}
+	if marker.id != "" {
+		now.id = marker.id
+		return now
+	}
+	// Not so while rm -rf is at work, which a new file would make fail.
+	steady := last.fingerprint == fingerprint && slices.Equal(last.files, now.files)
+	// A failed write wakes the watcher, so trying at each Read would never end.
+	now.refused = steady && last.refused
+	if !r.Mark || !marker.missing || now.refused || !root.writable() {
+		return now
+	}
+	if !unique {
+		now.id, now.proposed = randomID(), true
+		if steady && last.proposed {
+			now.id = last.id
+		}
+	}
+	if steady && last.id == now.id && len(found.manifests) > 0 {
+		now.proposed = false
+		if root.writeMarker(now.id) != nil {
+			now.id, now.refused = fingerprint, true
+		}
+	}
+	return now
+}
+
+// fingerprint is the ID of a directory without a marker. Inode numbers are used
+// again, so it is unique only where the file system keeps birth times.
+func (r *root) fingerprint() (id string, unique bool) {
+	fd, inode := int(r.file.Fd()), r.info.Sys().(*syscall.Stat_t).Ino
+	// This tells apart two directories born in one tick of the clock. It is zero
+	// on a file system that has no generations.
+	generation, _ := unix.IoctlGetInt(fd, getGeneration)
+	if born, ok := birthTime(fd); ok {
+		return hashID(fmt.Sprintf("%d %d born %d.%d", inode, generation, born.Sec, born.Nsec)), true
+	}
+	var system unix.Statfs_t
+	_ = unix.Fstatfs(fd, &system)
+	return hashID(fmt.Sprintf("%d %d on %d.%d", inode, generation, system.Fsid.Val[0], system.Fsid.Val[1])), false
+}
+
+// birthTime is a variable so that tests can do without.
+var birthTime = func(fd int) (unix.StatxTimestamp, bool) {
+	var stat unix.Statx_t
+	err := unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &stat)
+	return stat.Btime, err == nil && stat.Mask&unix.STATX_BTIME != 0 && stat.Btime.Sec != 0
+}
+
+func hashID(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:idBytes])
+}
+
+func randomID() string { return hashID(rand.Text()) }

@@ -1,0 +1,88 @@
+package folder
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"appliance/pkg/addon/manifest"
+	"appliance/pkg/filewatch"
+)
+
+// coarsestTimestamp is FAT's. A write that soon after another can leave a
+// file's version as it was.
+const coarsestTimestamp = 2 * time.Second
+
+// parsed is what a file held when it was last read.
+type parsed struct {
+	file    File
+	sum     [sha256.Size]byte
+	version filewatch.Version
+	settled bool // any later write changes the version
+}
+
+// load turns the manifests that a walk found into its files.
+func (r *Reader) load(found *walk) {
+	cache := make(map[string]parsed, len(found.manifests))
+	for _, at := range found.manifests {
+		known := r.cache[at.path]
+		switch info, err := os.Stat(at.real); {
+		case err != nil:
+			found.fail(at, err)
+		case !info.Mode().IsRegular():
+			found.refuse(at, "not a regular file; replace it with one, or remove it")
+		case info.Size() > manifest.MaxFileSize:
+			found.refuse(at, fmt.Sprintf("larger than %d MiB; split it into several files", manifest.MaxFileSize>>20))
+		default:
+			switch err := r.refresh(&known, at, info); {
+			case errors.Is(err, filewatch.ErrBeingWritten):
+				found.files = append(found.files, File{Path: at.path, Busy: true})
+			case err != nil:
+				found.fail(at, err)
+			default:
+				found.files = append(found.files, known.file)
+			}
+			cache[at.path] = known
+		}
+	}
+	r.cache = cache
+}
+
+func (r *Reader) refresh(known *parsed, at entry, info fs.FileInfo) error {
+	version := filewatch.VersionOf(info)
+	if known.settled && known.version == version {
+		return nil
+	}
+	old := time.Since(changeTime(info)) > coarsestTimestamp
+	raw, err := filewatch.Read(at.real, manifest.MaxFileSize)
+	if err != nil {
+		return err
+	}
+	// The name may have led to another file by the time it was opened.
+	after, statErr := os.Stat(at.real)
+	known.version, known.settled = version, old && statErr == nil && filewatch.VersionOf(after) == version
+	if sum := sha256.Sum256(raw); sum != known.sum {
+		known.sum, known.file = sum, r.parseFile(at.path, raw)
+	}
+	return nil
+}
+
+func (r *Reader) parseFile(path string, raw []byte) File {
+	parse := r.parse
+	if parse == nil {
+		parse = manifest.Parse
+	}
+	file := File{Path: path}
+	if file.Objects, file.Mistakes = parse(raw); len(file.Mistakes) > 0 {
+		file.Mentions = manifest.Mentions(raw)
+	}
+	return file
+}
+
+func changeTime(info fs.FileInfo) time.Time {
+	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
+}

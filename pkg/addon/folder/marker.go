@@ -1,0 +1,54 @@
+package folder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"appliance/pkg/datadir"
+	"appliance/pkg/filewatch"
+	"appliance/pkg/textfile"
+)
+
+const (
+	markerName    = ".appliance-id"
+	maxMarkerSize = 1024
+)
+
+// An ID has to fit in a label's value.
+var idPattern = regexp.MustCompile(`^[0-9a-f]{1,63}$`)
+
+// marker is the file that lets a directory keep its ID when it is copied. One
+// that couldn't be read has no ID, but isn't missing and mustn't be replaced.
+type marker struct {
+	id      string
+	missing bool
+}
+
+func (r *root) readMarker() marker {
+	raw, err := filewatch.Read(r.real+"/"+markerName, maxMarkerSize)
+	if err != nil {
+		return marker{missing: errors.Is(err, fs.ErrNotExist)}
+	}
+	id := strings.TrimSpace(strings.Join(textfile.Lines(raw), "\n"))
+	if len(raw) > maxMarkerSize || !idPattern.MatchString(id) {
+		return marker{missing: true}
+	}
+	return marker{id: id}
+}
+
+// handle is a path to the open directory itself. Writing through it can neither
+// make a removed directory again nor land in one that has taken its place.
+func (r *root) handle() string { return fmt.Sprintf("/proc/self/fd/%d", r.file.Fd()) }
+
+func (r *root) writable() bool {
+	return r.isAt(r.handle()) && unix.Access(r.handle(), unix.W_OK) == nil
+}
+
+func (r *root) writeMarker(id string) error {
+	return datadir.WriteFile(r.handle()+"/"+markerName, []byte(id+"\n"), 0o644)
+}

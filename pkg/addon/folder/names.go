@@ -1,0 +1,37 @@
+package folder
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+func extension(name string) string { return strings.ToLower(filepath.Ext(name)) }
+
+// isHidden names are passed over whatever they are.
+func isHidden(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "~$") || name == "lost+found"
+}
+
+func isManifest(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, extension(name))
+}
+
+var otherExtensions = strings.Fields(`
+	.bak .backup .old .orig .rej .save .swp .swo .tmp .temp .part .disabled .off
+	.rpmsave .rpmnew .rpmorig .pacsave .pacnew .apk-new
+	.md .txt .rst .adoc .html .pdf .png .svg .log .sh .py .go .toml .ini .conf .env
+	.tpl .tmpl .j2 .patch .diff .pem .crt .key .tar .gz .tgz .zip .lock .pid .sock`)
+
+// mayHoldManifests judges a link by its name alone. An unknown extension proves
+// nothing: app-1.2 and example.com are names of directories.
+func mayHoldManifests(name string) bool {
+	if isManifest(name) {
+		return true
+	}
+	kind := extension(name)
+	return !strings.HasSuffix(name, "~") && !strings.HasSuffix(name, "#") &&
+		!strings.HasPrefix(kind, ".dpkg-") && !strings.HasPrefix(kind, ".ucf-") &&
+		!slices.Contains(otherExtensions, kind) &&
+		!isManifest(name[:len(name)-len(filepath.Ext(name))])
+}
