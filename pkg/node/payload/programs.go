@@ -81,16 +81,26 @@ func Exec(name string, args, env []string) error {
 	if err != nil {
 		return err
 	}
+	file, err := inMemory(name, found[0].unpack)
+	if err != nil {
+		return err
+	}
+	err = unix.Exec(fmt.Sprintf("/proc/self/fd/%d", file.Fd()), append([]string{name}, args...), env)
+	return errors.Join(fmt.Errorf("running %s: %w", name, err), file.Close())
+}
+
+// inMemory makes a file that can be run and is on no disk.
+func inMemory(name string, write func(io.Writer) error) (*os.File, error) {
 	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_EXEC)
 	if errors.Is(err, unix.EINVAL) { // before Linux 6.3
 		fd, err = unix.MemfdCreate(name, unix.MFD_CLOEXEC)
 	}
 	if err != nil {
-		return fmt.Errorf("making room for %s: %w", name, err)
+		return nil, fmt.Errorf("making room for %s: %w", name, err)
 	}
 	file := os.NewFile(uintptr(fd), name)
-	if err = found[0].unpack(file); err == nil {
-		err = unix.Exec(fmt.Sprintf("/proc/self/fd/%d", fd), append([]string{name}, args...), env)
+	if err := write(file); err != nil {
+		return nil, errors.Join(fmt.Errorf("unpacking %s: %w", name, err), file.Close())
 	}
-	return errors.Join(fmt.Errorf("running %s: %w", name, err), file.Close())
+	return file, nil
 }
