@@ -1,8 +1,14 @@
 // Command coredns is upstream's CoreDNS with the plugins that a cluster's DNS
 // uses. Those for cloud providers and other backends would double its size.
+//
+//	coredns check PORT    judges the Corefile on standard input and serves nothing;
+//	                      PORT is that of the blocks that name none
 package main
 
 import (
+	"log"
+	"os"
+
 	"github.com/coredns/coredns/coremain"
 	_ "github.com/coredns/coredns/plugin/acl"
 	_ "github.com/coredns/coredns/plugin/any"
@@ -37,4 +43,10 @@ import (
 	_ "github.com/coredns/coredns/plugin/whoami"
 )
 
-func main() { coremain.Run() }
+func main() {
+	if len(os.Args) != 3 || os.Args[1] != "check" {
+		coremain.Run()
+	} else if err := runCheck(os.Args[2], os.Stdin, os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}

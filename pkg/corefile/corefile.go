@@ -1,0 +1,104 @@
+// Package corefile checks a user's Corefile before it replaces one that works.
+// It imports none of CoreDNS's plugins, which would register themselves in the
+// main binary; a child process runs those.
+package corefile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"appliance/pkg/corefile/syntax"
+	"appliance/pkg/filewatch"
+	"appliance/pkg/textfile"
+)
+
+// Port is where the Service sends DNS, and where a block without a port listens.
+const Port = 10053
+
+const maxSize = 256 << 10
+
+// Corefile is one in which no mistake was found.
+type Corefile struct {
+	// Text is UTF-8 with LF and no byte order mark.
+	Text string
+	// HealthPort and ReadyPort are where the kubelet can probe the plugins health
+	// and ready. Each is 0 if its plugin is absent or bound to loopback.
+	HealthPort, ReadyPort int
+}
+
+// Mistake is why a Corefile can't be used.
+type Mistake struct {
+	// Line is 0 for a mistake of the whole file.
+	Line  int
+	Cause string
+}
+
+func (m Mistake) Error() string {
+	if m.Line == 0 {
+		return m.Cause
+	}
+	return fmt.Sprintf("line %d: %s", m.Line, m.Cause)
+}
+
+// Read fails with filewatch.ErrBeingWritten or a Mistake. builtin says that the
+// binary's own CoreDNS will run the file, and has that judge it too. Another
+// image's plugins are unknown, so for that Read checks no more than Parse.
+func Read(ctx context.Context, path string, builtin bool) (Corefile, error) {
+	raw, err := filewatch.Read(path, maxSize)
+	if err != nil {
+		return Corefile{}, unreadable(err)
+	}
+	file, err := Parse(raw)
+	if err == nil && builtin {
+		err = builtinJudge.verdict(ctx, file.Text)
+	}
+	if err != nil {
+		return Corefile{}, err
+	}
+	return file, nil
+}
+
+func unreadable(err error) error {
+	switch {
+	case errors.Is(err, filewatch.ErrBeingWritten):
+		return err
+	case errors.Is(err, fs.ErrNotExist):
+		return Mistake{Cause: "the file doesn't exist; create it, or correct the path"}
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return Mistake{Cause: fmt.Sprintf("the file can't be read: %v; make it a regular file that the server may read", err)}
+}
+
+// Parse checks the syntax, and that a block serves Port. It fails with a Mistake.
+func Parse(raw []byte) (Corefile, error) {
+	if len(raw) > maxSize {
+		return Corefile{}, Mistake{Cause: "the file is larger than 256 KiB; move long lists into files under /etc/coredns/custom"}
+	}
+	text := decode(raw)
+	file, mistake := syntax.Parse(text, nil)
+	switch {
+	case mistake != nil:
+		return Corefile{}, Mistake(*mistake)
+	case len(file.Blocks) == 0:
+		return Corefile{}, Mistake{Cause: fmt.Sprintf("the file has no server block; write one that begins with `.:%d {`", Port)}
+	case !slices.ContainsFunc(file.Blocks, servesPort):
+		return Corefile{}, Mistake{file.BlockLine(0), fmt.Sprintf("no block serves plain DNS on port %d, where the cluster sends its queries; write `.:%[1]d`", Port)}
+	}
+	return Corefile{Text: text, HealthPort: probePort(file, "health", 8080), ReadyPort: probePort(file, "ready", 8181)}, nil
+}
+
+// decode turns all that isn't text into U+FFFD, which only a comment may hold.
+func decode(raw []byte) string {
+	return strings.Map(func(r rune) rune {
+		if r == 0 {
+			return '\uFFFD'
+		}
+		return r
+	}, strings.TrimLeft(strings.Join(textfile.Lines(raw), "\n"), "\uFEFF"))
+}

@@ -1,0 +1,52 @@
+package corefile
+
+import (
+	"context"
+	"errors"
+	"testing"
+)
+
+func TestCoreDNSIsAskedOncePerText(t *testing.T) {
+	asked := 0
+	j := judge{check: func(ctx context.Context, text string) ([]byte, error) {
+		asked++
+		if text == "crash" {
+			return nil, errors.New("exit status 2")
+		}
+		return []byte(map[string]string{"good": `{}`, "bad": `{"Line":2,"Cause":"no"}`, "garbled": `{"Cause":"no","Line":"x"}`}[text]), ctx.Err()
+	}}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for i, step := range []struct {
+		ctx   context.Context
+		text  string
+		want  error
+		asked int
+	}{
+		{t.Context(), "good", nil, 1},
+		{t.Context(), "good", nil, 1},
+		{ended, "bad", nil, 2},
+		{t.Context(), "bad", Mistake{2, "no"}, 3},
+		{t.Context(), "bad", Mistake{2, "no"}, 3},
+		{t.Context(), "crash", nil, 4},
+		{t.Context(), "crash", nil, 4},
+		{t.Context(), "garbled", nil, 5},
+	} {
+		if got := j.verdict(step.ctx, step.text); !errors.Is(got, step.want) || asked != step.asked {
+			t.Errorf("step %d: got %v after %d questions", i, got, asked)
+		}
+	}
+}
+
+func TestOnlyTheBuiltInCoreDNSJudges(t *testing.T) {
+	check := builtinJudge.check
+	t.Cleanup(func() { builtinJudge = judge{check: check} })
+	builtinJudge = judge{check: func(context.Context, string) ([]byte, error) { return []byte(`{"Line":2,"Cause":"no"}`), nil }}
+	path := write(t, ". {\n etcd\n}")
+	if _, err := Read(t.Context(), path, false); err != nil {
+		t.Errorf("with another image: %v", err)
+	}
+	if _, err := Read(t.Context(), path, true); !errors.Is(err, Mistake{2, "no"}) {
+		t.Errorf("with the built-in one: %v", err)
+	}
+}

@@ -1,0 +1,45 @@
+package syntax
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/coredns/caddy/caddyfile"
+)
+
+// meaning leaves out the line numbers, which expanding changes.
+func meaning(blocks []caddyfile.ServerBlock) []map[string][]string {
+	var all []map[string][]string
+	for _, block := range blocks {
+		texts := map[string][]string{"keys": block.Keys}
+		for name, tokens := range block.Tokens {
+			for i, token := range tokens {
+				texts["plugin "+name] = append(texts["plugin "+name], fmt.Sprintf("%q %v", token.Text, i > 0 && endsLine(tokens[i-1], token)))
+			}
+		}
+		all = append(all, texts)
+	}
+	return all
+}
+
+// FuzzAgreesWithCaddy leaves out snippets, and what would have Caddy look at
+// this machine.
+func FuzzAgreesWithCaddy(f *testing.F) {
+	f.Add("a, b\n{\n log \"x # \\\"y\\\" \\\\\n z\" \"\" a\\\"b # c\n hosts {\n a b\n }\n log\n}\nc\nerrors")
+	f.Fuzz(func(t *testing.T, text string) {
+		text = string([]rune(text))
+		if strings.Contains(text, "import") || strings.ContainsAny(text, "($%\x00\r") {
+			return
+		}
+		ours, mistake := Parse(text, nil)
+		if mistake != nil {
+			return
+		}
+		theirs, err := caddyfile.Parse(Path, strings.NewReader(text), nil)
+		if err != nil || !reflect.DeepEqual(meaning(ours.Blocks), meaning(theirs)) {
+			t.Fatalf("got %v; Caddy has %v, %v", meaning(ours.Blocks), meaning(theirs), err)
+		}
+	})
+}
