@@ -53,7 +53,7 @@ test: unit e2e
 
 unit:
 	@scripts/setup.sh test
-	go test -vet=off $$(go list ./pkg/... | grep -vxF $(addprefix -e ,$(RACE)))
+	go test -vet=off $$(go list ./pkg/... ./cmd/coredns | grep -vxF $(addprefix -e ,$(RACE)))
 	CGO_ENABLED=1 go test -vet=off -race $(RACE)
 
 e2e: build

@@ -1,3 +1,6 @@
+{{- $mode := "Reconcile" }}{{ if .CoreDNS.EnsureExists }}{{ $mode = "EnsureExists" }}{{ end -}}
+{{- $health := 10054 }}{{ $ready := 8181 -}}
+{{- if .Custom.Text }}{{ $health = .Custom.HealthPort }}{{ $ready = .Custom.ReadyPort }}{{ end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -9,7 +12,12 @@ kind: ConfigMap
 metadata:
   name: coredns
   namespace: kube-system
+  labels:
+    addonmanager.kubernetes.io/mode: {{ $mode }}
 data:
+{{- if .Custom.Text }}
+  Corefile: {{ quote .Custom.Text }}
+{{- else }}
   Corefile: |
     .:10053 {
         errors
@@ -27,7 +35,10 @@ data:
         loop
         reload
         loadbalance
+        import /etc/coredns/custom/*.override
     }
+    import /etc/coredns/custom/*.server
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -36,8 +47,9 @@ metadata:
   namespace: kube-system
   labels:
     k8s-app: kube-dns
+    addonmanager.kubernetes.io/mode: {{ $mode }}
 spec:
-  replicas: 2
+  replicas: {{ or .CoreDNS.Replicas 2 }}
   strategy:
     rollingUpdate:
       maxUnavailable: 1
@@ -70,9 +82,14 @@ spec:
         runAsGroup: 65532
       containers:
         - name: coredns
+{{- if .CoreDNS.Image }}
+          image: {{ quote .CoreDNS.Image }}
+          imagePullPolicy: IfNotPresent
+{{- else }}
           image: appliance.local/coredns:builtin
           imagePullPolicy: Never
-          args: [-conf, /etc/coredns/Corefile]
+{{- end }}
+          args: [-conf, /etc/coredns/Corefile, -dns.port, "10053"]
           ports:
             - {name: dns, containerPort: 10053, protocol: UDP}
             - {name: dns-tcp, containerPort: 10053, protocol: TCP}
@@ -81,21 +98,39 @@ spec:
             requests: {cpu: 100m, memory: 70Mi}
             limits: {memory: 170Mi}
           livenessProbe:
-            httpGet: {path: /health, port: 10054}
+{{- if $health }}
+            httpGet: {path: /health, port: {{ $health }}}
+{{- else }}
+            tcpSocket: {port: 10053}
+{{- end }}
             initialDelaySeconds: 60
             timeoutSeconds: 5
             failureThreshold: 5
           readinessProbe:
-            httpGet: {path: /ready, port: 8181}
+{{- if $ready }}
+            httpGet: {path: /ready, port: {{ $ready }}}
+{{- else }}
+            tcpSocket: {port: 10053}
+{{- end }}
             periodSeconds: 2
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+{{- if .CoreDNS.Image }}
+              # The program in upstream's image carries this, and the kernel won't start it without.
+              add: [NET_BIND_SERVICE]
+{{- end }}
           volumeMounts:
             - {name: config, mountPath: /etc/coredns, readOnly: true}
+            - {name: custom, mountPath: /etc/coredns/custom, readOnly: true}
       volumes:
         - name: config
           configMap:
             name: coredns
+        # It is the user's, so no manifest here makes it.
+        - name: custom
+          configMap:
+            name: coredns-custom
+            optional: true

@@ -1,6 +1,6 @@
-// Package manifests embeds the built-in addons, as YAML templates over
-// addon.Values. Those in bootstrap/ are applied with admin rights before the
-// control plane counts as online; the others afterwards, by the addon manager.
+// Package manifests embeds the built-in addons, as YAML templates that package addon
+// lists and fills. Those in bootstrap/ are applied with admin rights before the
+// control plane counts as online; the others afterwards, as ordinary addons.
 package manifests
 
 import "embed"

@@ -1,54 +1,55 @@
-// Package addon brings the cluster in line with manifests.
 package addon
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"net/netip"
+	"path"
+	"strconv"
 	"text/template"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/yaml"
-
 	"appliance/manifests"
+	"appliance/pkg/addon/cluster"
+	"appliance/pkg/addon/manifest"
+	"appliance/pkg/corefile"
 )
 
-// Values is what the built-in templates are filled with.
-type Values struct {
-	DNS    netip.Addr
-	Domain string
+const coreDNSFile = "coredns.yaml"
+
+// filling is all that a template sees.
+type filling struct {
+	Values
+	// Custom has no Text where the default Corefile stands.
+	Custom corefile.Corefile
 }
 
-// object is one document of a manifest.
-type object struct {
-	file string
-	*unstructured.Unstructured
-}
-
-func (o object) String() string { return fmt.Sprintf("%s %s in %s", o.GetKind(), o.GetName(), o.file) }
-
-// builtin renders the embedded files that match pattern, in order of name.
-func builtin(pattern string, values Values) ([]object, error) {
-	files, err := fs.Glob(manifests.Files, pattern)
-	if err != nil {
-		return nil, err
-	}
-	var objects []object
-	for _, file := range files {
-		more, err := render(file, values)
+// builtins renders the manifests in the binary.
+func builtins(values filling) ([]*addon, error) {
+	var addons []*addon
+	for _, builtin := range []struct {
+		file string
+		on   bool
+	}{
+		{"bootstrap/00-rbac.yaml", true},
+		{"bootstrap/10-join.yaml", true},
+		{"bootstrap/addon-privilege.yaml", values.ClusterAdmin},
+		{"bootstrap/" + coreDNSFile, !values.CoreDNS.Disabled},
+		{coreDNSFile, !values.CoreDNS.Disabled},
+	} {
+		objects, err := render(builtin.file, values)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
+			return nil, fmt.Errorf("the built-in addon %s: %w", builtin.file, err)
 		}
-		objects = append(objects, more...)
+		a := &addon{Origin: cluster.Origin{Source: cluster.BuiltIn, File: builtin.file}, objects: objects}
+		if !builtin.on {
+			a.objects, a.retired = nil, objects
+		}
+		addons = append(addons, a)
 	}
-	return objects, nil
+	return addons, nil
 }
 
-func render(file string, values Values) ([]object, error) {
-	parsed, err := template.ParseFS(manifests.Files, file)
+func render(file string, values filling) ([]manifest.Object, error) {
+	parsed, err := template.New(path.Base(file)).Funcs(template.FuncMap{"quote": quote}).ParseFS(manifests.Files, file)
 	if err != nil {
 		return nil, err
 	}
@@ -56,14 +57,12 @@ func render(file string, values Values) ([]object, error) {
 	if err := parsed.Execute(&text, values); err != nil {
 		return nil, err
 	}
-	var objects []object
-	for decoder := yaml.NewYAMLToJSONDecoder(&text); ; {
-		o := object{file, &unstructured.Unstructured{}}
-		if err := decoder.Decode(o.Unstructured); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, err
-		}
-		objects = append(objects, o)
+	objects, mistakes := manifest.Parse(text.Bytes())
+	if len(mistakes) > 0 {
+		return nil, fmt.Errorf("line %d: %s", mistakes[0].Line, mistakes[0].Cause)
 	}
+	return objects, nil
 }
+
+// quote keeps any text one YAML value. Go's escapes are all YAML's too.
+func quote(text string) string { return strconv.QuoteToASCII(text) }

@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"appliance/pkg/addon"
 	"appliance/pkg/config"
 	"appliance/pkg/datadir"
+	"appliance/pkg/role"
 )
 
 func configCommand() *cobra.Command {
@@ -20,10 +23,11 @@ func configCheckCommand() *cobra.Command {
 	command := &cobra.Command{Use: "check", Short: "List every mistake in the configuration", Args: cobra.NoArgs}
 	flags := config.AddFlags(command.Flags())
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if _, err := config.Load(flags, os.Getenv); err != nil {
+		c, err := config.Load(flags, os.Getenv)
+		if err := errors.Join(err, addon.CheckFiles(command.Context(), role.AddonOptions(c))); err != nil {
 			return err
 		}
-		_, err := fmt.Fprintln(command.OutOrStdout(), "the configuration is valid")
+		_, err = fmt.Fprintln(command.OutOrStdout(), "the configuration is valid")
 		return err
 	}
 	return command

@@ -29,6 +29,7 @@ type Config struct {
 	Token           Secret        `yaml:"token,omitempty"`
 	TokenFile       string        `yaml:"token-file,omitempty"`
 	TLSSAN          []string      `yaml:"tls-san"`
+	TokenAuthFile   string        `yaml:"token-auth-file,omitempty"`
 	HTTPSListenPort uint16        `yaml:"https-listen-port"`
 	DisableAgent    bool          `yaml:"disable-agent"`
 	Schedulable     bool          `yaml:"schedulable"`
@@ -36,7 +37,9 @@ type Config struct {
 	LogFormat       LogFormat     `yaml:"log-format"`
 	Debug           bool          `yaml:"debug"`
 
-	Network Network `yaml:"-"`
+	Addons  Addons  `yaml:",inline"`
+	Network Network `yaml:",inline"`
+	CoreDNS CoreDNS `yaml:",inline"`
 }
 
 // Default is the configuration when nothing is set.
@@ -47,6 +50,8 @@ func Default() Config {
 		HTTPSListenPort: 6443,
 		StartupTimeout:  5 * time.Minute,
 		LogFormat:       LogText,
+		Addons:          Addons{Dir: "/etc/appliance/addons", Interval: 10 * time.Minute, Privilege: PrivilegeKubeSystem},
+		CoreDNS:         CoreDNS{Replicas: 2, Mode: ModeReconcile},
 		Network: Network{
 			Pods:     netip.MustParsePrefix("10.42.0.0/16"),
 			Services: netip.MustParsePrefix("10.43.0.0/16"),
@@ -58,10 +63,10 @@ func Default() Config {
 
 // Network is the cluster's address plan. An agent gets it from its server.
 type Network struct {
-	Pods     netip.Prefix `json:"pods"`
-	Services netip.Prefix `json:"services"`
-	DNS      netip.Addr   `json:"dns"`
-	Domain   string       `json:"domain"`
+	Pods     netip.Prefix `json:"pods" yaml:"-"`
+	Services netip.Prefix `json:"services" yaml:"-"`
+	DNS      netip.Addr   `json:"dns" yaml:"cluster-dns"`
+	Domain   string       `json:"domain" yaml:"cluster-domain"`
 }
 
 // APIService is the address of the `kubernetes` Service: the range's first.

@@ -44,6 +44,9 @@ func Load(flags *Flags, getenv func(string) string) (Config, error) {
 	if len(c.NodeIP) > 0 && !slices.ContainsFunc(c.NodeIP, netip.Addr.Is4) {
 		found.add("node-ip", errors.New("it has no IPv4 address, and the cluster's ranges are IPv4; add one"))
 	}
+	if err := c.Network.checkDNS(); err != nil {
+		found.add("cluster-dns", err)
+	}
 	return c, errors.Join(found...)
 }
 

@@ -72,8 +72,19 @@ func TestLoad(t *testing.T) {
 				*c = Config{
 					DataDir: "/data", WriteKubeconfig: "/k", NodeName: "box", NodeIP: []netip.Addr{netip.MustParseAddr("192.0.2.1")},
 					TLSSAN: []string{"a.example", "192.0.2.2"}, HTTPSListenPort: 7443, DisableAgent: true,
-					StartupTimeout: 90 * time.Second, LogFormat: LogJSON, Debug: true, Network: c.Network,
+					StartupTimeout: 90 * time.Second, LogFormat: LogJSON, Debug: true,
+					Addons: c.Addons, Network: c.Network, CoreDNS: c.CoreDNS,
 				}
+			},
+		},
+		"addons and DNS": {
+			file("addon-dir: /a\naddon-interval: 1h\naddon-privilege: Cluster-Admin\ndisable: coredns, addon-manager\ntoken-auth-file: /t\n" +
+				"cluster-dns: 10.43.0.10\ncluster-domain: Edge.Test.\ncoredns-replicas: '3'\ncoredns-mode: ensureexists\n" +
+				"coredns-corefile: /c\ncoredns-image: dns:1@sha256:" + strings.Repeat("0", 64)),
+			func(c *Config) {
+				c.Addons = Addons{"/a", time.Hour, PrivilegeClusterAdmin, []Feature{FeatureCoreDNS, FeatureAddonManager}}
+				c.CoreDNS = CoreDNS{3, ModeEnsureExists, "/c", "dns:1@sha256:" + strings.Repeat("0", 64)}
+				c.TokenAuthFile, c.Network.DNS, c.Network.Domain = "/t", netip.MustParseAddr("10.43.0.10"), "edge.test"
 			},
 		},
 		"text that YAML would take for a number": {file("node-name: 007\n"), func(c *Config) { c.NodeName = "007" }},
@@ -152,6 +163,16 @@ func TestMistakes(t *testing.T) {
 		"an IPv6 node":         {file("node-ip: 2001:db8::1\n"), []string{"node-ip: it has no IPv4 address"}},
 		"an empty --config":    {input{args: []string{"--config="}}, []string{"--config: the path is empty"}},
 		"a node among pods":    {file("node-ip: 10.42.0.1\n"), []string{"node-ip: 10.42.0.1 lies in the cluster's own range 10.42.0.0/16"}},
+		"DNS out of range":     {file("cluster-dns: 10.44.0.10\n"), []string{"cluster-dns: 10.44.0.10 lies outside the Service range 10.43.0.0/16"}},
+		"DNS at the API":       {file("cluster-dns: 10.43.0.1\n"), []string{"cluster-dns: 10.43.0.1 is the address of the `kubernetes` Service"}},
+		"DNS at the start":     {file("cluster-dns: 10.43.0.0\n"), []string{"cluster-dns: 10.43.0.0 is the first or the last"}},
+		"DNS at the end":       {file("cluster-dns: 10.43.255.255\n"), []string{"cluster-dns: 10.43.255.255 is the first or the last"}},
+		"two domains":          {file("cluster-domain: a b\n"), []string{`config.yaml:1: cluster-domain: "a b" is not a domain`}},
+		"an address as domain": {file("cluster-domain: '::1'\n"), []string{`config.yaml:1: cluster-domain: "::1" is not a domain`}},
+		"no replica":           {file("coredns-replicas: 0\n"), []string{`config.yaml:1: coredns-replicas: "0" is not a number of pods`}},
+		"a short digest":       {file("coredns-image: dns@sha256:12\n"), []string{`config.yaml:1: coredns-image: "dns@sha256:12" is not an image's name`}},
+		"an unknown part":      {file("disable: dns\n"), []string{`config.yaml:1: disable: "dns" is not a part that can be disabled; choose coredns or`}},
+		"restless passes":      {file("addon-interval: 5ms\n"), []string{"config.yaml:1: addon-interval: 5ms would leave no pause"}},
 		"a path in Latin-1":    {file("data-dir: /caf\xe9\n"), []string{"config.yaml:1: data-dir: \"/caf\ufffd\" holds"}},
 		"a home directory":     {file("data-dir: ~/k\n"), []string{"config.yaml:1: data-dir: ~ is only expanded by a shell"}},
 		"an empty path":        {input{args: []string{"--data-dir="}}, []string{"--data-dir: the path is empty"}},
@@ -184,7 +205,7 @@ func TestReportStaysShort(t *testing.T) {
 
 func TestPrintedKeysAreTheOptions(t *testing.T) {
 	c := Default()
-	c.Join, c.Token, c.TokenFile = "set", "set", "set"
+	c.Join, c.Token, c.TokenFile, c.TokenAuthFile, c.CoreDNS.Corefile, c.CoreDNS.Image = "set", "set", "set", "set", "set", "set"
 	text, err := json.Marshal(c)
 	if err != nil {
 		t.Fatal(err)

@@ -39,25 +39,27 @@ func commonOptions() []option {
 		scalar("startup-timeout", "`duration` that each component has to become ready",
 			func(c *Config) *time.Duration { return &c.StartupTimeout }, parseDuration),
 		scalar("log-format", "`format` of the log: text or json",
-			func(c *Config) *LogFormat { return &c.LogFormat }, parseLogFormat),
+			func(c *Config) *LogFormat { return &c.LogFormat }, oneOf("a log format", LogText, LogJSON)),
 		toggle("debug", "also log the informational messages of etcd, containerd and Kubernetes",
 			func(c *Config) *bool { return &c.Debug }),
 	}
 }
 
 func serverOptions() []option {
-	return []option{
+	return slices.Concat([]option{
 		path("write-kubeconfig", "`file` to write the admin kubeconfig to",
 			func(c *Config) *string { return &c.WriteKubeconfig }),
 		list("tls-san", "extra `host` name or address for the API's certificate",
 			func(c *Config) *[]string { return &c.TLSSAN }, parseHost),
 		scalar("https-listen-port", "TCP `port` of the API",
 			func(c *Config) *uint16 { return &c.HTTPSListenPort }, parsePort),
+		path("token-auth-file", "CSV `file` of the API's static tokens: token, user, uid, groups",
+			func(c *Config) *string { return &c.TokenAuthFile }),
 		toggle("disable-agent", "run the control plane only, with no node",
 			func(c *Config) *bool { return &c.DisableAgent }),
 		toggle("schedulable", "let ordinary pods run on this server, by leaving off its NoSchedule taint",
 			func(c *Config) *bool { return &c.Schedulable }),
-	}
+	}, addonOptions(), dnsOptions())
 }
 
 func agentOptions() []option {

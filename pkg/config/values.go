@@ -78,14 +78,6 @@ func parseDuration(text string) (time.Duration, error) {
 	return duration, nil
 }
 
-func parseLogFormat(text string) (LogFormat, error) {
-	format := LogFormat(strings.ToLower(text))
-	if format != LogText && format != LogJSON {
-		return "", fmt.Errorf("%q is not a log format; choose text or json", text)
-	}
-	return format, nil
-}
-
 func parsePath(text string) (string, error) {
 	// Upstream takes some paths in comma-separated flags.
 	if strings.ContainsFunc(text, func(r rune) bool { return r == ',' || r == unicode.ReplacementChar || unicode.IsControl(r) }) {

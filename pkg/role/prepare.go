@@ -54,6 +54,12 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 	if s.id, err = s.dir.ServerID(); err != nil {
 		return err
 	}
+	// Later, a directory that is missing may be on its way back, so only a first boot makes it.
+	if hasData, err := s.dir.HasEtcdData(); !hasData && err == nil {
+		if err := datadir.MakeDir(s.config.Addons.Dir, 0o755); err != nil {
+			h.Log.WithError(err).Info("going on without an addons directory")
+		}
+	}
 	return h.Idle(ctx, fmt.Sprintf("%s at %s", s.machine.name, s.machine.address))
 }
 
@@ -73,6 +79,10 @@ func (s *server) findMachine(ctx context.Context, h *lifecycle.Handle) (machine,
 		return m, fmt.Errorf("%w, and name that with --node-ip", err)
 	}
 	return m, nil
+}
+
+func (s *server) advertisedURL() string {
+	return "https://" + netip.AddrPortFrom(s.machine.address, s.config.HTTPSListenPort).String()
 }
 
 // preparePKI makes or renews the certificates, and hands out the admin's.
@@ -105,8 +115,7 @@ func (s *server) preparePKI(ctx context.Context, h *lifecycle.Handle) error {
 	if err := datadir.WriteFile(s.config.WriteKubeconfig, kubeconfig, 0o600); err != nil {
 		return fmt.Errorf("%w; --write-kubeconfig names another place", err)
 	}
-	url := "https://" + netip.AddrPortFrom(s.machine.address, s.config.HTTPSListenPort).String()
-	if err := s.record.SetAccess(url, s.config.WriteKubeconfig); err != nil {
+	if err := s.record.SetAccess(s.advertisedURL(), s.config.WriteKubeconfig); err != nil {
 		return err
 	}
 	return h.Idle(ctx, "the admin kubeconfig is "+s.config.WriteKubeconfig)

@@ -20,6 +20,7 @@ import (
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/registration"
 	"appliance/pkg/pki"
+	"appliance/pkg/tokenfile"
 )
 
 // Server runs the server role until ctx ends or a component fails. It can be
@@ -63,6 +64,9 @@ type server struct {
 	token  token.Token
 	router *listener.Router
 	joins  net.Listener
+
+	// addons is set by the bootstrap-addons component.
+	addons *addon.Manager
 }
 
 func (s *server) runListener(ctx context.Context, h *lifecycle.Handle) error {
@@ -84,11 +88,19 @@ func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
 }
 
 func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
-	return apiserver.Run(ctx, h, apiserver.Options{
+	domains, err := s.dir.FormerDomains(s.config.Network.Domain)
+	if err != nil {
+		return err
+	}
+	opts := apiserver.Options{
 		Listener: s.router.Default(), LocalURL: s.localURL, Advertise: s.machine.address,
-		Services: s.config.Network.Services, ClusterDomain: s.config.Network.Domain,
+		Services: s.config.Network.Services, ClusterDomain: s.config.Network.Domain, FormerDomains: domains,
 		EtcdURL: etcd.ClientURL, PKI: s.pki,
-	})
+	}
+	if s.config.TokenAuthFile != "" {
+		opts.Tokens = tokenfile.NewAuthenticator(s.config.TokenAuthFile)
+	}
+	return apiserver.Run(ctx, h, opts)
 }
 
 func (s *server) runElection(ctx context.Context, h *lifecycle.Handle) error {
@@ -110,19 +122,4 @@ func (s *server) runRegistration(ctx context.Context, h *lifecycle.Handle) error
 	return registration.Run(ctx, h, registration.Options{
 		Client: s.pki.Client(pki.Registrar, s.localURL), NodeName: s.machine.name, Schedulable: s.config.Schedulable,
 	})
-}
-
-func (s *server) runBootstrapAddons(ctx context.Context, h *lifecycle.Handle) error {
-	return addon.RunBootstrap(ctx, h, s.addonOptions(pki.Admin))
-}
-
-func (s *server) runAddons(ctx context.Context, h *lifecycle.Handle) error {
-	return addon.Run(ctx, h, s.addonOptions(pki.AddonManager))
-}
-
-func (s *server) addonOptions(identity pki.Name) addon.Options {
-	return addon.Options{
-		Client: s.pki.Client(identity, s.localURL),
-		Values: addon.Values{DNS: s.config.Network.DNS, Domain: s.config.Network.Domain},
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -70,7 +71,9 @@ func firstLine(path string) string {
 
 // Recorder keeps the record of this process's run.
 type Recorder struct {
-	dir datadir.Dir
+	dir    datadir.Dir
+	routes http.ServeMux
+
 	mu  sync.Mutex
 	run Run
 }

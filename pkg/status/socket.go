@@ -19,7 +19,13 @@ import (
 	"appliance/pkg/lifecycle"
 )
 
-const answerTimeout = 10 * time.Second
+const (
+	statusRoute   = "/status"
+	answerTimeout = 10 * time.Second
+)
+
+// ErrNoAnswer says that no process uses the directory, or that it has no such report.
+var ErrNoAnswer = errors.New("no answer")
 
 // Serve answers Query on the data directory's socket, for root only, until the
 // result is closed.
@@ -28,17 +34,25 @@ func (r *Recorder) Serve(components func(context.Context) []lifecycle.Status) (i
 	if err != nil {
 		return nil, fmt.Errorf("listening on %s: %w", r.dir.StatusSocket(), err)
 	}
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET /status", func(w http.ResponseWriter, request *http.Request) {
+	r.routes.HandleFunc("GET "+statusRoute, func(w http.ResponseWriter, request *http.Request) {
 		run := r.current()
 		report := Report{Running: true, Run: &run, Components: components(request.Context())}
 		report.Ready = !slices.ContainsFunc(report.Components, func(s lifecycle.Status) bool { return s.State != lifecycle.Ready })
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(report) // the client has gone
+		answer(w, report)
 	})
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: answerTimeout}
+	server := &http.Server{Handler: &r.routes, ReadHeaderTimeout: answerTimeout}
 	go func() { _ = server.Serve(listener) }() // ends with Close
 	return server, nil
+}
+
+// Offer has the socket answer Fetch at one more route.
+func Offer[T any](r *Recorder, route string, report func() T) {
+	r.routes.HandleFunc("GET "+route, func(w http.ResponseWriter, _ *http.Request) { answer(w, report()) })
+}
+
+func answer[T any](w http.ResponseWriter, report T) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(report) // the client has gone
 }
 
 func listen(path string) (net.Listener, error) {
@@ -72,22 +86,29 @@ func withShortPath(path string, use func(short string) error) error {
 
 // Query asks the process that uses dir or, if there is none, reads its record.
 func Query(ctx context.Context, dir datadir.Dir) (Report, error) {
-	report, err := ask(ctx, dir.StatusSocket())
-	switch {
-	case err == nil:
-		return report, nil
-	case errors.Is(err, fs.ErrPermission):
-		return Report{}, fmt.Errorf("only root may ask for the status in %s; use sudo", dir)
-	case errors.Is(err, context.DeadlineExceeded):
-		return Report{}, fmt.Errorf("the process that uses %s gave no answer in %s; it may be frozen, so restart it", dir, answerTimeout)
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED),
-		errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE), errors.Is(err, io.EOF):
+	report, err := Fetch[Report](ctx, dir, statusRoute)
+	if errors.Is(err, ErrNoAnswer) {
 		return Last(dir)
 	}
-	return Report{}, err
+	return report, err
 }
 
-func ask(ctx context.Context, path string) (report Report, err error) {
+// Fetch asks the process that uses dir for the report that it offers at route.
+func Fetch[T any](ctx context.Context, dir datadir.Dir, route string) (T, error) {
+	report, err := ask[T](ctx, dir.StatusSocket(), route)
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		err = fmt.Errorf("only root may ask for the status in %s; use sudo", dir)
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("the process that uses %s gave no answer in %s; it may be frozen, so restart it", dir, answerTimeout)
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED),
+		errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE), errors.Is(err, io.EOF):
+		err = ErrNoAnswer
+	}
+	return report, err
+}
+
+func ask[T any](ctx context.Context, path, route string) (report T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	transport := &http.Transport{
@@ -100,13 +121,16 @@ func ask(ctx context.Context, path string) (report Report, err error) {
 			return conn, err
 		},
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://appliance/status", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://appliance"+route, nil)
 	if err != nil {
 		return report, err
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return report, err
+	}
+	if response.StatusCode == http.StatusNotFound {
+		return report, errors.Join(ErrNoAnswer, response.Body.Close())
 	}
 	err = errors.Join(json.NewDecoder(response.Body).Decode(&report), response.Body.Close())
 	return report, err

@@ -79,17 +79,19 @@ func measure(b *testing.B, prepare func(*testing.B, *testhost.Host) contender) (
 }
 
 // pss is in megabytes, and fails if the process has ended.
-func pss(b *testing.B, pid int) float64 {
-	rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+func pss(b *testing.B, pid int) float64 { return megabytes(b, pid, "smaps_rollup", "Pss") }
+
+func megabytes(b *testing.B, pid int, file, field string) float64 {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	testhost.Must(b, err)
-	_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
 	var kibibytes float64
 	_, err = fmt.Sscan(rest, &kibibytes)
 	testhost.Must(b, err)
 	return kibibytes * 1024 / 1e6
 }
 
-func median[S sample | nodeSample | agentSample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
+func median[S sample | nodeSample | agentSample | addonSample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
 	var values []float64
 	for _, s := range samples {
 		values = append(values, figure(s))

@@ -37,7 +37,7 @@ func TestWaitsExplainThemselvesAndOursHaveADeadline(t *testing.T) {
 	h.Kubectl("delete", "deployment", "coredns", "-n", "kube-system")
 	stopCleanly(t, h, server)
 	server = h.Start()
-	awaitComponent(h, server, "addons", lifecycle.Starting, `Deployment coredns in coredns.yaml: Internal error occurred: failed calling webhook "dead.example.com"`)
+	awaitComponent(h, server, "addons", lifecycle.Starting, `Deployment kube-system/coredns: Internal error occurred: failed calling webhook "dead.example.com"`)
 	awaitComponent(h, server, "control-plane", lifecycle.Ready, "")
 
 	// A bootstrap addon that is refused holds the barrier until the deadline.
@@ -51,7 +51,7 @@ func TestWaitsExplainThemselvesAndOursHaveADeadline(t *testing.T) {
 	}
 	cause := "bootstrap-addons: not ready after 30s: waiting for the bootstrap addons to be accepted"
 	contains(t, server.Log(), "appliance: "+cause)
-	contains(t, h.Status().Cause, cause, "Service kube-dns", "dead.example.com")
+	contains(t, h.Status().Cause, cause, "Service kube-system/kube-dns", "dead.example.com")
 
 	// The API is up meanwhile, so the way out is open.
 	server = h.Start()

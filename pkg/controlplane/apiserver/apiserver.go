@@ -13,7 +13,6 @@ import (
 	"k8s.io/component-base/featuregate"
 	_ "k8s.io/component-base/metrics/prometheus/clientgo" // as in upstream's main
 	_ "k8s.io/component-base/metrics/prometheus/version"  // as in upstream's main
-	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
 	"appliance/pkg/controlplane/flags"
@@ -41,7 +40,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	defer ended(nil)
 	result := make(chan error, 1)
 	go func() {
-		err := app.Run(serving, completed)
+		err := serve(serving, completed, opts.Tokens)
 		stop()
 		result <- err
 		ended(err)

@@ -15,7 +15,7 @@ func TestUpstreamReadsOurArgsAsMeant(t *testing.T) {
 	s := options.NewServerRunOptions()
 	opts := Options{
 		Advertise: netip.MustParseAddr("192.0.2.1"), Services: netip.MustParsePrefix("10.9.0.0/24"),
-		ClusterDomain: "edge.test", EtcdURL: "https://127.0.0.1:1", PKI: "/my pki",
+		ClusterDomain: "edge.test", FormerDomains: []string{"old.test"}, EtcdURL: "https://127.0.0.1:1", PKI: "/my pki",
 	}
 	if err := flags.Parse(s.Flags(), opts.args()); err != nil {
 		t.Fatal(err)
@@ -24,7 +24,7 @@ func TestUpstreamReadsOurArgsAsMeant(t *testing.T) {
 		{s.GenericServerRunOptions.AdvertiseAddress.String(), "192.0.2.1"},
 		{s.ServiceClusterIPRanges, "10.9.0.0/24"},
 		{strings.Join(s.Authorization.Modes, " "), "Node RBAC"},
-		{strings.Join(s.Authentication.ServiceAccounts.Issuers, " "), "https://kubernetes.default.svc.edge.test"},
+		{strings.Join(s.Authentication.ServiceAccounts.Issuers, " "), "https://kubernetes.default.svc.edge.test https://kubernetes.default.svc.old.test"},
 		{s.Authentication.ClientCert.ClientCA, "/my pki/cluster-ca.crt"},
 		{s.Authentication.RequestHeader.ClientCAFile, "/my pki/front-proxy-ca.crt"},
 		{s.Etcd.StorageConfig.Transport.TrustedCAFile, "/my pki/etcd-ca.crt"},

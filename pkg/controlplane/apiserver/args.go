@@ -4,6 +4,8 @@ import (
 	"net"
 	"net/netip"
 
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+
 	"appliance/pkg/pki"
 )
 
@@ -17,12 +19,21 @@ type Options struct {
 	Advertise     netip.Addr
 	Services      netip.Prefix
 	ClusterDomain string
+	// FormerDomains are those whose service-account tokens are still accepted.
+	FormerDomains []string
 	EtcdURL       string
 	PKI           pki.Store
+	// Tokens, if set, knows further bearer tokens.
+	Tokens authenticator.Token
 }
 
 func (o Options) args() []string {
-	return []string{
+	// The first issuer signs.
+	var issuers []string
+	for _, domain := range append([]string{o.ClusterDomain}, o.FormerDomains...) {
+		issuers = append(issuers, "--service-account-issuer=https://kubernetes.default.svc."+domain)
+	}
+	return append(issuers, []string{
 		"--advertise-address=" + o.Advertise.String(),
 		"--service-cluster-ip-range=" + o.Services.String(),
 		"--tls-cert-file=" + o.PKI.Cert(pki.APIServer),
@@ -38,7 +49,6 @@ func (o Options) args() []string {
 		"--etcd-keyfile=" + o.PKI.Key(pki.EtcdClient),
 		"--encryption-provider-config=" + o.PKI.EncryptionConfig(),
 
-		"--service-account-issuer=https://kubernetes.default.svc." + o.ClusterDomain,
 		"--service-account-key-file=" + o.PKI.ServiceAccountKey(),
 		"--service-account-signing-key-file=" + o.PKI.ServiceAccountKey(),
 
@@ -60,5 +70,5 @@ func (o Options) args() []string {
 		// Without these, one open watch holds a shutdown for a minute.
 		"--shutdown-watch-termination-grace-period=2s",
 		"--shutdown-send-retry-after=true",
-	}
+	}...)
 }

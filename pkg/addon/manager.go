@@ -1,0 +1,206 @@
+package addon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
+	"appliance/pkg/addon/cluster"
+)
+
+const (
+	// requestTimeout is past the longest that a webhook may take.
+	requestTimeout = 45 * time.Second
+	// policyDelay is for what can't be observed: the API takes in new admission
+	// policies once a second.
+	policyDelay = 1500 * time.Millisecond
+)
+
+// Manager is what the two components share: one applies the bootstrap addons from
+// before the control plane is online, and the other lets the rest follow.
+type Manager struct {
+	opts Options
+	// first is the first stage that it applies.
+	first   stage
+	sources *sources
+	// wake has the queue looked at, changed the problems, and toSweep the cluster.
+	wake, changed, toSweep chan struct{}
+
+	bootstrapNote, ordinaryNote note
+
+	// These are set before the loop starts.
+	admin, ordinary *cluster.Client
+	log             *logrus.Entry
+	tasks           sync.WaitGroup
+
+	mu sync.Mutex
+	// plan is nil before the first look.
+	plan   *plan
+	queue  queue
+	scopes scopes
+	// watches has the way to end each.
+	watches map[cluster.Key]context.CancelFunc
+	pruner  pruner
+}
+
+// NewManager does nothing until RunBootstrap runs.
+func NewManager(opts Options) *Manager {
+	return &Manager{
+		opts: opts, sources: newSources(opts),
+		wake: make(chan struct{}, 1), changed: make(chan struct{}, 1), toSweep: make(chan struct{}, 1),
+		bootstrapNote: note{changed: make(chan struct{}, 1)}, ordinaryNote: note{changed: make(chan struct{}, 1)},
+		queue: newQueue(), scopes: scopes{}, watches: map[cluster.Key]context.CancelFunc{}, pruner: newPruner(),
+	}
+}
+
+func signal(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
+
+// change is the one way to change the manager's state.
+func (m *Manager) change(do func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	do()
+	signal(m.wake)
+	signal(m.changed)
+}
+
+// run works until ctx ends.
+func (m *Manager) run(ctx context.Context, log *logrus.Entry) (err error) {
+	m.log = log
+	if m.admin, err = cluster.New(m.opts.Client); err != nil {
+		return err
+	}
+	if m.ordinary, err = cluster.New(cmp.Or(m.opts.Ordinary, m.opts.Client)); err != nil {
+		return err
+	}
+	defer m.tasks.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	m.tasks.Go(func() { m.dispatch(ctx) })
+	m.tasks.Go(func() { m.sweep(ctx) })
+	return m.sources.follow(ctx, func(seen snapshot) {
+		m.change(func() {
+			m.replan(seen)
+			if seen.full {
+				m.fullPass()
+			}
+		})
+	})
+}
+
+func (m *Manager) replan(seen snapshot) {
+	last := stageOrdinary
+	if m.opts.Disabled {
+		last = stageBootstrap
+	}
+	m.plan = newPlan(seen, m.scopes, m.first, last)
+	for _, g := range m.plan.goals {
+		m.queue.put(*g)
+	}
+	m.pruner.follow(m.plan)
+	for key := range m.pruner.seen {
+		m.considerPruning(key)
+	}
+	m.queue.keep(func(it *item) bool { return m.plan.byKey[it.Key] != nil || it.remove && m.pruner.isDue(it.Key) })
+}
+
+func (m *Manager) fullPass() {
+	for _, g := range m.plan.goals {
+		if _, runs := m.queue.running[g.Key]; !runs {
+			m.queue.due(m.queue.items[g.Key], time.Time{})
+		}
+	}
+	m.dropWatches()
+	signal(m.toSweep)
+}
+
+// dispatch starts what the queue lets go.
+func (m *Manager) dispatch(ctx context.Context) {
+	for {
+		m.mu.Lock()
+		start, wake := m.queue.take(time.Now())
+		m.mu.Unlock()
+		for _, it := range start {
+			m.tasks.Go(func() { m.work(ctx, it) })
+		}
+		var timer <-chan time.Time
+		if !wake.IsZero() {
+			timer = time.After(time.Until(wake))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.wake:
+		case <-timer:
+		}
+	}
+}
+
+func (m *Manager) work(ctx context.Context, it item) {
+	request, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var live cluster.Live
+	var err error
+	switch {
+	case it.remove:
+		// An addon and the file that gave it its rights are often removed together.
+		live, err = m.admin.Delete(request, it.Key, it.Version, it.Origin.Source)
+	case classOf(it.Origin.File) == Ordinary:
+		live, err = m.ordinary.Apply(request, it.Want, it.live)
+	default:
+		live, err = m.admin.Apply(request, it.Want, it.live)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	if live.Written {
+		m.logWrite(it)
+	}
+	m.change(func() { m.finish(ctx, it.Key, live, err) })
+}
+
+func (m *Manager) logWrite(it item) {
+	log := m.log.WithField("addon", nameOf(it.Origin))
+	switch {
+	case it.remove:
+		log.Info("pruned ", it.Key)
+	case it.tried && it.err == nil:
+		log.Info("repaired ", it.Key)
+	case it.Origin.Source == cluster.BuiltIn:
+		log.Debug("applied ", it.Key)
+	default:
+		log.Info("applied ", it.Key)
+	}
+}
+
+func (m *Manager) finish(ctx context.Context, key cluster.Key, live cluster.Live, err error) {
+	now := time.Now()
+	it := m.queue.finish(key, live, err, now)
+	if errors.Is(err, cluster.ErrScope) {
+		m.scopes[key.GroupKind] = live.Resource.Namespaced
+		m.replan(m.plan.snapshot)
+		return
+	}
+	if live.Resource.Kind != "" {
+		m.watchFor(ctx, key, live)
+	}
+	if live.Written {
+		m.queue.retrySoon()
+		if key.Group == admissionv1.GroupName && (it == nil || it.stage < stageOrdinary) {
+			m.queue.ordinaryFrom = now.Add(policyDelay)
+		}
+	}
+	if it != nil && it.heard != nil {
+		m.noticeDrift(it, *it.heard)
+	}
+}

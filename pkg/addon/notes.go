@@ -1,0 +1,59 @@
+package addon
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"appliance/pkg/lifecycle"
+)
+
+// reportPause keeps a long pass from being reported at each object.
+const reportPause = 250 * time.Millisecond
+
+// keepReporting keeps the status, the log and the Events current.
+func (m *Manager) keepReporting(ctx context.Context, announcer *announcer) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-m.changed:
+		}
+		report := m.Report()
+		m.publish(report)
+		announcer.announce(report, time.Now())
+		select {
+		case <-ctx.Done():
+		case <-time.After(reportPause):
+		}
+	}
+}
+
+func (m *Manager) publish(report Report) {
+	m.bootstrapNote.set(report.summary(func(s Status) bool { return s.Class == Bootstrap }))
+	m.ordinaryNote.set(report.summary(func(s Status) bool { return s.Class != Bootstrap }))
+}
+
+// note is what a component says beside being ready.
+type note struct {
+	text    atomic.Pointer[string]
+	changed chan struct{}
+}
+
+func (n *note) set(text string) {
+	if last := n.text.Swap(&text); last == nil || *last != text {
+		signal(n.changed)
+	}
+}
+
+// show is the end of a component. The note must have been set.
+func (n *note) show(ctx context.Context, h *lifecycle.Handle) error {
+	for {
+		h.ReadyWith(*n.text.Load())
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-n.changed:
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package addon
+
+import (
+	"net/netip"
+	"time"
+
+	"k8s.io/client-go/rest"
+)
+
+// Options configures the manager.
+type Options struct {
+	// Client is an admin. It applies all but the ordinary addons, and watches and prunes all.
+	Client *rest.Config
+	// Ordinary applies the ordinary addons. If it is nil, Client does.
+	Ordinary *rest.Config
+	Values   Values
+
+	// Dir is the addons directory, if there is one.
+	Dir string
+	// ServerID tells this server's files from another's.
+	ServerID string
+	// Interval is the time between full passes. With none, only changes start one.
+	Interval time.Duration
+	// Disabled leaves out all but the bootstrap addons, and prunes nothing.
+	Disabled bool
+	// Corefile is the path of one that stands in for the default.
+	Corefile string
+	Tokens   TokenOptions
+}
+
+// Values is what the built-in templates are filled with.
+type Values struct {
+	DNS    netip.Addr
+	Domain string
+	// ClusterAdmin lets the ordinary addons change anything.
+	ClusterAdmin bool
+	CoreDNS      CoreDNS
+}
+
+// CoreDNS configures the built-in addon. Its zero value gives the defaults.
+type CoreDNS struct {
+	Disabled bool
+	Replicas int
+	// EnsureExists keeps people's edits to its ConfigMap and its Deployment.
+	EnsureExists bool
+	Image        string
+}
+
+// TokenOptions configures the Secrets that hold the kubeconfigs of a token file's users.
+type TokenOptions struct {
+	// File is empty if there is none.
+	File string
+	// CA is the path of the cluster's certificate.
+	CA string
+	// ServerURL reaches the API with no DNS.
+	ServerURL string
+}

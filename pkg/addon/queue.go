@@ -1,0 +1,210 @@
+package addon
+
+import (
+	"slices"
+	"time"
+
+	"appliance/pkg/addon/cluster"
+)
+
+const (
+	// maxRunning is how many addons are worked on at once. Retries get half of that,
+	// so that those which hang on a webhook leave room for the rest.
+	maxRunning = 16
+	// slow is when a request stops holding up the later stages.
+	slow = 5 * time.Second
+	// breather is the least time between two looks at an object that keeps changing.
+	breather = time.Second
+
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 30 * time.Second
+)
+
+// item is a goal, and how far it has come.
+type item struct {
+	goal
+	lane *lane
+	// tried is false until there is a result for this very goal.
+	tried  bool
+	queued bool
+	// began is when it last ran, and notBefore when it next may.
+	began, notBefore time.Time
+
+	live     cluster.Live
+	err      error
+	failures int
+	// heard is what a watch told of it while it ran.
+	heard *cluster.Sighting
+}
+
+// lane is an addon. It has one request under way at a time, which keeps the order of
+// its file, and keeps it from crowding out others.
+type lane struct {
+	// busySince is zero while it is free.
+	busySince time.Time
+}
+
+func (l *lane) isSlow(now time.Time) bool {
+	return !l.busySince.IsZero() && now.Sub(l.busySince) >= slow
+}
+
+// queue decides what runs when. It starts nothing itself.
+type queue struct {
+	items   map[cluster.Key]*item
+	lanes   map[cluster.Origin]*lane
+	waiting []*item
+	// running has each item as it was when it began.
+	running map[cluster.Key]item
+	// last is the last stage that may run.
+	last stage
+	// ordinaryFrom holds back the first try of ordinary addons.
+	ordinaryFrom time.Time
+}
+
+func newQueue() queue {
+	return queue{items: map[cluster.Key]*item{}, lanes: map[cluster.Origin]*lane{}, running: map[cluster.Key]item{}, last: stageBootstrap}
+}
+
+// put sets an object's goal. One that is new or has changed waits for its first try.
+func (q *queue) put(g goal) {
+	it := q.items[g.Key]
+	if it == nil {
+		it = &item{}
+		q.items[g.Key] = it
+	} else if it.isLike(g) {
+		it.goal = g
+		return
+	}
+	if q.lanes[g.Origin] == nil {
+		q.lanes[g.Origin] = &lane{}
+	}
+	it.goal, it.lane, it.tried, it.err, it.failures = g, q.lanes[g.Origin], false, nil, 0
+	q.due(it, time.Time{})
+}
+
+// keep drops the items that wanted doesn't want.
+func (q *queue) keep(wanted func(*item) bool) {
+	lanes := map[cluster.Origin]*lane{}
+	for key, it := range q.items {
+		if wanted(it) {
+			lanes[it.Origin] = it.lane
+		} else {
+			delete(q.items, key)
+		}
+	}
+	q.lanes = lanes
+	q.waiting = slices.DeleteFunc(q.waiting, func(it *item) bool { return q.items[it.Key] != it })
+}
+
+func (q *queue) drop(it *item) {
+	delete(q.items, it.Key)
+	q.unqueue(it)
+}
+
+// due has it run at a time, or sooner if it was to already.
+func (q *queue) due(it *item, at time.Time) {
+	if !it.queued {
+		it.queued, it.notBefore, q.waiting = true, at, append(q.waiting, it)
+	} else if at.Before(it.notBefore) {
+		it.notBefore = at
+	}
+}
+
+// urgent puts a repair before the rest of a long pass.
+func (q *queue) urgent(it *item) {
+	if it.tried {
+		q.unqueue(it)
+		it.queued, it.notBefore, q.waiting = true, it.began.Add(breather), slices.Insert(q.waiting, 0, it)
+	}
+}
+
+func (q *queue) unqueue(it *item) {
+	if it.queued {
+		i := slices.Index(q.waiting, it)
+		it.queued, q.waiting = false, slices.Delete(q.waiting, i, i+1)
+	}
+}
+
+// retrySoon is for when something was written that a failed object may have lacked.
+func (q *queue) retrySoon() {
+	for _, it := range q.waiting {
+		if it.err != nil {
+			q.due(it, it.began.Add(breather))
+		}
+	}
+}
+
+// gate is the first stage that has an object still to try.
+func (q *queue) gate(now time.Time) stage {
+	gate := stageDone
+	for _, it := range q.waiting {
+		if !it.tried && it.stage < gate && !it.lane.isSlow(now) {
+			gate = it.stage
+		}
+	}
+	for _, it := range q.running {
+		if !it.tried && it.stage < gate && !it.lane.isSlow(now) {
+			gate = it.stage
+		}
+	}
+	return gate
+}
+
+// take gives what may start now, and when time alone may let more start: zero for never.
+func (q *queue) take(now time.Time) (start []item, wake time.Time) {
+	later := func(at time.Time) bool {
+		if at.After(now) && (wake.IsZero() || at.Before(wake)) {
+			wake = at
+		}
+		return at.After(now)
+	}
+	gate := q.gate(now)
+	q.waiting = slices.DeleteFunc(q.waiting, func(it *item) bool {
+		room := maxRunning
+		if it.err != nil {
+			room /= 2
+		}
+		if !it.lane.busySince.IsZero() || it.stage > q.last || len(q.running) >= room || later(it.notBefore) {
+			return false
+		}
+		if !it.tried && (it.stage > gate || q.lacks(it) || it.stage == stageOrdinary && later(q.ordinaryFrom)) {
+			return false
+		}
+		if _, runs := q.running[it.Key]; runs {
+			return false
+		}
+		it.queued, it.began, it.heard, it.lane.busySince = false, now, nil, now
+		q.running[it.Key], start = *it, append(start, *it)
+		return true
+	})
+	for _, it := range q.running {
+		later(it.began.Add(slow))
+	}
+	return start, wake
+}
+
+func (q *queue) lacks(it *item) bool {
+	return slices.ContainsFunc(it.needs, func(key cluster.Key) bool { return q.items[key] != nil && !q.items[key].tried })
+}
+
+// finish records a result. It gives the item, unless its goal has changed meanwhile.
+func (q *queue) finish(key cluster.Key, live cluster.Live, err error, now time.Time) *item {
+	ran := q.running[key]
+	delete(q.running, key)
+	ran.lane.busySince = time.Time{}
+	it := q.items[key]
+	if it == nil {
+		return nil
+	}
+	if it.live = live; !it.isLike(ran.goal) {
+		return nil
+	}
+	it.tried, it.err = true, err
+	if err == nil {
+		it.failures = 0
+	} else {
+		it.failures++
+		q.due(it, now.Add(min(firstRetry<<min(it.failures-1, 10), lastRetry)))
+	}
+	return it
+}

@@ -1,0 +1,204 @@
+package addon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"appliance/pkg/addon/cluster"
+)
+
+// Route is where the status socket offers the Report.
+const Route = "/addons"
+
+// maxCause keeps an answer of the API that quotes a whole object out of reports.
+const maxCause = 1000
+
+// State is where an addon stands.
+type State string
+
+// The states of an addon.
+const (
+	Applied State = "applied"
+	// Pending: it is being written or applied, or waits for the control plane.
+	Pending  State = "pending"
+	Failed   State = "failed"
+	Disabled State = "disabled"
+	Empty    State = "empty"
+	// Removed: its file is gone, and some of its objects are not.
+	Removed State = "removed"
+)
+
+// Report is the answer to `appliance addon list`.
+type Report []Status
+
+// Status describes one addon.
+type Status struct {
+	// Name is a path in the addons directory, built-in/FILE, or the whole path of another file.
+	Name  string `json:"name"`
+	Class Class  `json:"class"`
+	State State  `json:"state"`
+	// Objects is how many it has, and Applied how many of them are in place.
+	Objects  int       `json:"objects"`
+	Applied  int       `json:"applied"`
+	Problems []Problem `json:"problems,omitempty"`
+	// Kept are the objects that it no longer has and that are not pruned, each with why.
+	Kept []Problem `json:"kept,omitempty"`
+	// Grant is set if it lacks rights.
+	Grant *Grant `json:"grant,omitempty"`
+}
+
+// Problem is one thing that is wrong, and where.
+type Problem struct {
+	File   string `json:"file"`
+	Line   int    `json:"line,omitempty"`
+	Object string `json:"object,omitempty"`
+	Cause  string `json:"cause"`
+
+	// fresh is true of a first failure, which the next try often mends.
+	fresh bool
+}
+
+func (p Problem) String() string {
+	text := p.File
+	if p.Line > 0 {
+		text += fmt.Sprint(":", p.Line)
+	}
+	if p.Object != "" {
+		text += ": " + p.Object
+	}
+	return printable(text + ": " + p.Cause)
+}
+
+func (g goal) problem(cause string) Problem {
+	if len(cause) > maxCause {
+		cause = strings.ToValidUTF8(cause[:maxCause/2]+" ... "+cause[len(cause)-maxCause/2:], "")
+	}
+	return Problem{File: nameOf(g.Origin), Line: g.line, Object: g.Key.String(), Cause: cause}
+}
+
+// problems are those that need no cluster to be seen.
+func (p *plan) problems(a *addon) []Problem {
+	var problems []Problem
+	for _, mistake := range a.mistakes {
+		problems = append(problems, Problem{File: nameOf(a.Origin), Line: mistake.Line, Cause: mistake.Cause})
+	}
+	return append(problems, p.twice[a.Origin]...)
+}
+
+// Report describes every addon. It is empty until the sources have been read.
+func (m *Manager) Report() Report {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.plan == nil {
+		return Report{}
+	}
+	rows := rows{}
+	for _, a := range m.plan.addons {
+		row := rows.of(a.Origin)
+		row.Objects, row.State = len(a.objects), Applied
+		switch {
+		case len(a.retired) > 0 || m.opts.Disabled && row.Class != Bootstrap:
+			row.State = Disabled
+			continue
+		case a.busy:
+			row.State = Pending
+		case len(a.objects) == 0 && a.Source == m.plan.directory:
+			row.State = Empty
+		}
+		row.Problems = m.plan.problems(a)
+	}
+	m.reportItems(rows)
+	m.reportKept(rows)
+
+	report := make(Report, 0, len(rows))
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		row := rows[name]
+		for _, list := range [][]Problem{row.Problems, row.Kept} {
+			slices.SortStableFunc(list, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Object, b.Object)) })
+		}
+		if len(row.Problems) > 0 {
+			row.State = Failed
+		}
+		report = append(report, *row)
+	}
+	return report
+}
+
+// rows are by name, so that a file of another directory shares the row of its namesake.
+type rows map[string]*Status
+
+func (r rows) of(origin cluster.Origin) *Status {
+	name := nameOf(origin)
+	if r[name] == nil {
+		r[name] = &Status{Name: name, Class: classOf(origin.File), State: Removed}
+	}
+	return r[name]
+}
+
+func (m *Manager) reportItems(rows rows) {
+	var refused []cluster.Origin
+	for _, it := range m.queue.items {
+		row := rows.of(it.Origin)
+		switch {
+		case it.err != nil:
+			cause := it.err.Error()
+			switch {
+			case it.remove:
+				cause = "it can't be pruned: " + cause
+			case lacksRights(it):
+				if row.Grant == nil {
+					row.Grant, refused = &Grant{File: grantFile(m.opts.Dir, it.Origin.File)}, append(refused, it.Origin)
+				}
+				cause = fmt.Sprintf("forbidden: %s may change only kube-system and what it was granted; "+
+					"add %s as `appliance addon list` shows it, or set --addon-privilege=cluster-admin", managerUser, row.Grant.File)
+			case apierrors.IsInvalid(it.err) && it.live.UID != "" && isImmutable(cause):
+				cause += "; delete the object, and it is made anew"
+			}
+			problem := it.problem(cause)
+			problem.fresh = it.failures == 1
+			row.Problems = append(row.Problems, problem)
+		case it.remove:
+		case it.tried:
+			row.Applied++
+		default:
+			row.State = Pending
+		}
+	}
+	for origin, manifest := range m.grants(refused) {
+		rows.of(origin).Grant.Manifest = manifest
+	}
+}
+
+func isImmutable(cause string) bool {
+	return strings.Contains(cause, "immutable") || strings.Contains(cause, "may not change") || strings.Contains(cause, "cannot change")
+}
+
+func (m *Manager) reportKept(rows rows) {
+	missed := false
+	for key, s := range m.pruner.seen {
+		why := m.pruner.whyKept(s)
+		if g := m.plan.byKey[key]; m.opts.Disabled || m.pruner.isWanted(key) && (g == nil || !g.remove) {
+			continue
+		}
+		row := rows.of(s.Origin)
+		if why == "" {
+			continue
+		}
+		row.Kept = append(row.Kept, Problem{File: row.Name, Object: key.String(), Cause: why})
+		if why == keptByEmptyFile && len(row.Problems) == 0 {
+			row.Problems = []Problem{{File: row.Name, Cause: "it holds no object, so what it made is kept; remove the file to delete that"}}
+		}
+		missed = missed || why == keptByMissingDirectory
+	}
+	// Having no directory is no fault, unless there was one.
+	if err := m.plan.directoryErr; err != nil && (missed || !errors.Is(err, fs.ErrNotExist)) {
+		rows.of(cluster.Origin{File: m.opts.Dir}).Problems = []Problem{{File: m.opts.Dir, Cause: err.Error() + "; meanwhile nothing from it is repaired or pruned"}}
+	}
+}

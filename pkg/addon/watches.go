@@ -1,0 +1,130 @@
+package addon
+
+import (
+	"context"
+	"time"
+
+	"appliance/pkg/addon/cluster"
+)
+
+// sweepRetry paces the sweeps while a kind can't be listed, as that of an extension
+// server whose pod has yet to start.
+const sweepRetry = time.Minute
+
+// scopeOf is that of the watch that sees an object.
+func scopeOf(key cluster.Key, live cluster.Live) cluster.Key {
+	if live.UID != "" && !live.Labelled {
+		return key
+	}
+	return cluster.Key{GroupKind: key.GroupKind}
+}
+
+func (m *Manager) watchFor(ctx context.Context, key cluster.Key, live cluster.Live) {
+	m.watch(ctx, live.Resource, scopeOf(key, live))
+}
+
+func (m *Manager) watch(ctx context.Context, resource cluster.Resource, scope cluster.Key) {
+	if m.watches[scope] != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	m.watches[scope] = cancel
+	// A watch that was dropped has no more say.
+	whileWanted := func(do func()) {
+		m.change(func() {
+			if ctx.Err() == nil {
+				do()
+			}
+		})
+	}
+	m.tasks.Go(func() {
+		defer cancel()
+		m.admin.Watch(ctx, resource, scope, func(news cluster.News) { whileWanted(func() { m.hear(news) }) })
+		whileWanted(func() {
+			delete(m.watches, scope)
+			m.hear(cluster.News{Scope: scope, Whole: true})
+		})
+	})
+}
+
+// dropWatches ends those that see nothing of ours. One may be about to, so a sweep must follow.
+func (m *Manager) dropWatches() {
+	needed := map[cluster.Key]bool{}
+	for key, it := range m.queue.items {
+		needed[scopeOf(key, it.live)] = true
+	}
+	for key := range m.pruner.seen {
+		needed[cluster.Key{GroupKind: key.GroupKind}] = true
+	}
+	for scope, cancel := range m.watches {
+		if !needed[scope] {
+			cancel()
+			delete(m.watches, scope)
+		}
+	}
+}
+
+func (m *Manager) hear(news cluster.News) {
+	if news.Whole {
+		news.Sightings = append(news.Sightings, m.missingFrom(news)...)
+	}
+	for _, s := range news.Sightings {
+		if it := m.queue.items[s.Key]; it != nil && !it.remove {
+			m.noticeDrift(it, s)
+		}
+		if news.Scope.Name == "" {
+			m.pruner.see(s)
+			m.considerPruning(s.Key)
+		}
+	}
+}
+
+// missingFrom tells of what a whole list should have, and has not.
+func (m *Manager) missingFrom(list cluster.News) (gone []cluster.Sighting) {
+	told := map[cluster.Key]bool{}
+	for _, s := range list.Sightings {
+		told[s.Key] = true
+	}
+	expect := func(key, scope cluster.Key) {
+		if scope == list.Scope && !told[key] {
+			told[key], gone = true, append(gone, cluster.Sighting{Key: key})
+		}
+	}
+	for key, it := range m.queue.items {
+		expect(key, scopeOf(key, it.live))
+	}
+	for key := range m.pruner.seen {
+		expect(key, cluster.Key{GroupKind: key.GroupKind})
+	}
+	return gone
+}
+
+func (m *Manager) noticeDrift(it *item, s cluster.Sighting) {
+	if _, runs := m.queue.running[it.Key]; runs {
+		// It may be the echo of the write that is under way.
+		it.heard = &s
+	} else if s.Revision != it.live.Revision && (it.err == nil || s.Revision == "") {
+		m.queue.urgent(it)
+	}
+}
+
+// sweep has every kind watched that holds objects of ours, as their manifests may have
+// gone while the server was down.
+func (m *Manager) sweep(ctx context.Context) {
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.toSweep:
+		case <-retry:
+		}
+		err := m.admin.Sweep(ctx, func(resource cluster.Resource) {
+			m.change(func() { m.watch(ctx, resource, cluster.Key{GroupKind: resource.GroupKind()}) })
+		})
+		if retry = nil; err != nil {
+			m.log.WithError(err).Debug("some kinds could not be searched for objects to prune")
+			retry = time.After(sweepRetry)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package config
+
+import (
+	_ "crypto/sha256" // the algorithm of an image's digest
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/distribution/reference"
+)
+
+// CoreDNS configures the built-in addon. Its address and domain are in Network.
+type CoreDNS struct {
+	Replicas int  `yaml:"coredns-replicas"`
+	Mode     Mode `yaml:"coredns-mode"`
+	// Corefile is the path of one that stands in for the default.
+	Corefile string `yaml:"coredns-corefile,omitempty"`
+	Image    string `yaml:"coredns-image,omitempty"`
+}
+
+// Mode is whether an addon's objects are kept as their manifest has them.
+type Mode string
+
+// The modes.
+const (
+	ModeReconcile    Mode = "Reconcile"
+	ModeEnsureExists Mode = "EnsureExists"
+)
+
+const (
+	maxReplicas = 1000
+	// maxDomainLength leaves room for a pod's, a Service's and a namespace's names.
+	maxDomainLength = 100
+)
+
+func dnsOptions() []option {
+	return []option{
+		scalar("cluster-dns", "`address` of the cluster's DNS, in the Service range",
+			func(c *Config) *netip.Addr { return &c.Network.DNS }, parseClusterDNS),
+		scalar("cluster-domain", "`domain` that Services' names end in",
+			func(c *Config) *string { return &c.Network.Domain }, parseDomain),
+		scalar("coredns-replicas", "`number` of CoreDNS's pods",
+			func(c *Config) *int { return &c.CoreDNS.Replicas }, parseReplicas),
+		scalar("coredns-mode", "`mode` of CoreDNS's ConfigMap and Deployment: Reconcile, or EnsureExists to keep edits",
+			func(c *Config) *Mode { return &c.CoreDNS.Mode }, oneOf("a mode", ModeReconcile, ModeEnsureExists)),
+		path("coredns-corefile", "`file` that holds a whole Corefile, in place of the default",
+			func(c *Config) *string { return &c.CoreDNS.Corefile }),
+		scalar("coredns-image", "`image` to run in place of the built-in CoreDNS",
+			func(c *Config) *string { return &c.CoreDNS.Image }, parseImage),
+	}
+}
+
+func parseClusterDNS(text string) (netip.Addr, error) {
+	address, err := netip.ParseAddr(text)
+	if err != nil {
+		return address, fmt.Errorf("%q is not an IP address; write one like 10.43.0.10", text)
+	}
+	return address.Unmap(), nil
+}
+
+// checkDNS refuses an address that the API would give to no Service.
+func (n Network) checkDNS() error {
+	switch {
+	case !n.Services.Contains(n.DNS):
+		return fmt.Errorf("%s lies outside the Service range %s; choose an address inside it", n.DNS, n.Services)
+	case n.DNS == n.APIService():
+		return fmt.Errorf("%s is the address of the `kubernetes` Service; choose another in %s", n.DNS, n.Services)
+	case n.DNS == n.Services.Masked().Addr() || !n.Services.Contains(n.DNS.Next()):
+		return fmt.Errorf("%s is the first or the last address of the Service range %s; choose one between", n.DNS, n.Services)
+	}
+	return nil
+}
+
+func parseDomain(text string) (string, error) {
+	domain, err := parseHost(text)
+	_, notAddress := netip.ParseAddr(domain)
+	if err != nil || notAddress == nil || strings.HasPrefix(domain, "*") {
+		return "", fmt.Errorf("%q is not a domain; write one like cluster.local", text)
+	}
+	for label := range strings.SplitSeq(domain, ".") {
+		if len(label) > 63 || len(domain) > maxDomainLength {
+			return "", fmt.Errorf("%q is too long; use at most %d characters, and 63 between dots", text, maxDomainLength)
+		}
+	}
+	return domain, nil
+}
+
+func parseReplicas(text string) (int, error) {
+	count, err := strconv.Atoi(text)
+	if err != nil || count < 1 || count > maxReplicas {
+		return 0, fmt.Errorf("%q is not a number of pods; give one from 1 to %d, or disable coredns", text, maxReplicas)
+	}
+	return count, nil
+}
+
+func parseImage(text string) (string, error) {
+	if _, err := reference.ParseDockerRef(text); err != nil {
+		return "", fmt.Errorf("%q is not an image's name; write one like coredns/coredns:1.14.7, which may end in @sha256: and 64 hex digits", text)
+	}
+	return text, nil
+}

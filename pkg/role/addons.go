@@ -1,0 +1,39 @@
+package role
+
+import (
+	"context"
+
+	"appliance/pkg/addon"
+	"appliance/pkg/config"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/pki"
+	"appliance/pkg/status"
+)
+
+// AddonOptions are those that follow from the config alone.
+func AddonOptions(c config.Config) addon.Options {
+	return addon.Options{
+		Dir: c.Addons.Dir, Interval: c.Addons.Interval, Disabled: c.Addons.Disables(config.FeatureAddonManager),
+		Corefile: c.CoreDNS.Corefile, Tokens: addon.TokenOptions{File: c.TokenAuthFile},
+		Values: addon.Values{
+			DNS: c.Network.DNS, Domain: c.Network.Domain, ClusterAdmin: c.Addons.Privilege == config.PrivilegeClusterAdmin,
+			CoreDNS: addon.CoreDNS{
+				Disabled: c.Addons.Disables(config.FeatureCoreDNS), Replicas: c.CoreDNS.Replicas,
+				EnsureExists: c.CoreDNS.Mode == config.ModeEnsureExists, Image: c.CoreDNS.Image,
+			},
+		},
+	}
+}
+
+func (s *server) runBootstrapAddons(ctx context.Context, h *lifecycle.Handle) error {
+	opts := AddonOptions(s.config)
+	opts.Client, opts.Ordinary = s.pki.Client(pki.Admin, s.localURL), s.pki.Client(pki.AddonManager, s.localURL)
+	opts.ServerID, opts.Tokens.CA, opts.Tokens.ServerURL = s.id, s.pki.Cert(pki.ClusterCA), s.advertisedURL()
+	s.addons = addon.NewManager(opts)
+	status.Offer(s.record, addon.Route, s.addons.Report)
+	return s.addons.RunBootstrap(ctx, h)
+}
+
+func (s *server) runAddons(ctx context.Context, h *lifecycle.Handle) error {
+	return s.addons.Run(ctx, h)
+}
