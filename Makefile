@@ -64,7 +64,7 @@ bench: build
 	@scripts/setup.sh test
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/ $(addprefix k8s.io/kubernetes/cmd/kube-,apiserver controller-manager scheduler)
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/etcd go.etcd.io/etcd/server/v3
-	$(call on-test-hosts,./tests/bench,-test.timeout=90m -test.run='^$$' -test.bench='$(or $(RUN),.)' -test.benchtime=1x -rounds=$(ROUNDS) -stock='$(if $(GUEST),/opt,$(CURDIR)/bin/stock)')
+	$(call on-test-hosts,./tests/bench,-test.timeout=120m -test.run='^$$' -test.bench='$(or $(RUN),.)' -test.benchtime=1x -rounds=$(ROUNDS) -stock='$(if $(GUEST),/opt,$(CURDIR)/bin/stock)')
 
 fuzz:
 	@scripts/setup.sh build
