@@ -52,6 +52,8 @@ type addon struct {
 	mentions []string
 	// held says that its objects are only made if missing, for now.
 	held bool
+	// vital says that its component is not ready while one of its objects is missing.
+	vital bool
 }
 
 func fromFile(source string, file folder.File) *addon {

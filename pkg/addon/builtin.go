@@ -26,20 +26,22 @@ type filling struct {
 func builtins(values filling) ([]*addon, error) {
 	var addons []*addon
 	for _, builtin := range []struct {
-		file string
-		on   bool
+		file         string
+		on, optional bool
 	}{
-		{"bootstrap/00-rbac.yaml", true},
-		{"bootstrap/10-join.yaml", true},
-		{"bootstrap/addon-privilege.yaml", values.ClusterAdmin},
-		{"bootstrap/" + coreDNSFile, !values.CoreDNS.Disabled},
-		{coreDNSFile, !values.CoreDNS.Disabled},
+		{file: "bootstrap/00-rbac.yaml", on: true},
+		{file: "bootstrap/10-join.yaml", on: true},
+		// These may be new to a cluster whose webhooks are pods, and refuse all until those run.
+		{file: "bootstrap/addon-manager.yaml", on: true, optional: true},
+		{file: "bootstrap/addon-privilege.yaml", on: values.ClusterAdmin, optional: true},
+		{file: "bootstrap/" + coreDNSFile, on: !values.CoreDNS.Disabled},
+		{file: coreDNSFile, on: !values.CoreDNS.Disabled},
 	} {
 		objects, err := render(builtin.file, values)
 		if err != nil {
 			return nil, fmt.Errorf("the built-in addon %s: %w", builtin.file, err)
 		}
-		a := &addon{Origin: cluster.Origin{Source: cluster.BuiltIn, File: builtin.file}, objects: objects}
+		a := &addon{Origin: cluster.Origin{Source: cluster.BuiltIn, File: builtin.file}, objects: objects, vital: !builtin.optional}
 		if !builtin.on {
 			a.objects, a.retired = nil, objects
 		}

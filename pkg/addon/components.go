@@ -12,7 +12,6 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"appliance/pkg/addon/cluster"
 	"appliance/pkg/lifecycle"
 )
 
@@ -98,7 +97,7 @@ func (m *Manager) beside(ctx context.Context, h *lifecycle.Handle, core coreclie
 	return group.Wait()
 }
 
-// reached passes once all up to a stage has been tried, and the built-in objects are there.
+// reached passes once all up to a stage has been tried, and the vital objects are there.
 func (m *Manager) reached(last stage) lifecycle.Probe {
 	return func(context.Context) error {
 		if err := m.progress(last); err != nil {
@@ -119,7 +118,7 @@ func (m *Manager) progress(last stage) error {
 	var lacking []error
 	for _, g := range m.plan.goals {
 		it := m.queue.items[g.Key]
-		if g.Origin.Source != cluster.BuiltIn || g.stage > last || g.remove || it.live.UID != "" {
+		if !g.vital || g.stage > last || g.remove || it.live.UID != "" {
 			continue
 		}
 		// Another Service at the address of DNS is for a person to settle, in a cluster that works.

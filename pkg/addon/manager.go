@@ -104,10 +104,12 @@ func (m *Manager) replan(seen snapshot) {
 		last = stageBootstrap
 	}
 	m.plan = newPlan(seen, m.scopes, m.first, last)
-	for _, g := range m.plan.goals {
-		m.queue.put(*g)
-	}
 	m.pruner.follow(m.plan)
+	for _, g := range m.plan.goals {
+		if m.queue.put(*g); m.queue.items[g.Key].isUnproven() {
+			m.pruner.unproven[namesake{g.Origin, g.Key.Name}] = true
+		}
+	}
 	for key := range m.pruner.seen {
 		m.considerPruning(key)
 	}
@@ -166,7 +168,7 @@ func (m *Manager) work(ctx context.Context, it item) {
 	if live.Written {
 		m.logWrite(it)
 	}
-	m.change(func() { m.finish(ctx, it.Key, live, err) })
+	m.change(func() { m.finish(ctx, it, live, err) })
 }
 
 func (m *Manager) logWrite(it item) {
@@ -174,7 +176,9 @@ func (m *Manager) logWrite(it item) {
 	switch {
 	case it.remove:
 		log.Info("pruned ", it.Key)
-	case it.tried && it.err == nil:
+	case it.repairs == contested:
+		log.Warnf("another writer keeps changing %s, so it is now repaired only every %s; take the contested field out of its manifest", it.Key, lastRetry)
+	case it.isInPlace():
 		log.Info("repaired ", it.Key)
 	case it.Origin.Source == cluster.BuiltIn:
 		log.Debug("applied ", it.Key)
@@ -183,8 +187,8 @@ func (m *Manager) logWrite(it item) {
 	}
 }
 
-func (m *Manager) finish(ctx context.Context, key cluster.Key, live cluster.Live, err error) {
-	now := time.Now()
+func (m *Manager) finish(ctx context.Context, ran item, live cluster.Live, err error) {
+	now, key := time.Now(), ran.Key
 	it := m.queue.finish(key, live, err, now)
 	if errors.Is(err, cluster.ErrScope) {
 		m.scopes[key.GroupKind] = live.Resource.Namespaced
@@ -194,11 +198,15 @@ func (m *Manager) finish(ctx context.Context, key cluster.Key, live cluster.Live
 	if live.Resource.Kind != "" {
 		m.watchFor(ctx, key, live)
 	}
-	if live.Written {
+	// Repairs may go on for ever, and must not keep others waiting or hurrying.
+	if live.Written && (!ran.isInPlace() || live.UID != ran.live.UID || ran.remove) {
 		m.queue.retrySoon()
-		if key.Group == admissionv1.GroupName && (it == nil || it.stage < stageOrdinary) {
+		if key.Group == admissionv1.GroupName && ran.stage < stageOrdinary && !ran.tried {
 			m.queue.ordinaryFrom = now.Add(policyDelay)
 		}
+	}
+	if m.pruner.awaitsProof && ran.isUnproven() && !errors.Is(err, cluster.ErrNotServed) {
+		signal(m.sources.again)
 	}
 	if it != nil && it.heard != nil {
 		m.noticeDrift(it, *it.heard)

@@ -46,8 +46,8 @@ type goal struct {
 	line  int
 	stage stage
 	// needs are its Namespace and its kind's definition, if addons hold those.
-	needs  []cluster.Key
-	remove bool
+	needs         []cluster.Key
+	remove, vital bool
 }
 
 func (g goal) isLike(other goal) bool {
@@ -116,7 +116,7 @@ func newGoal(a *addon, o manifest.Object, kinds scopes) *goal {
 	}
 	return &goal{
 		Want: cluster.Want{Key: key, Version: kind.Version, JSON: o.JSON, Origin: a.Origin, EnsureExists: o.EnsureExists, Held: a.held},
-		line: o.Line, stage: stageOf(a.Origin),
+		line: o.Line, stage: stageOf(a.Origin), vital: a.vital,
 	}
 }
 

@@ -24,10 +24,22 @@ type pruner struct {
 	doubtful map[cluster.Origin]string
 	// mentioned has, by an object's name, an unread addon that may hold it.
 	mentioned map[string]cluster.Origin
+	// opaque has, by its last name, a file or link whose very text is unknown.
+	opaque map[string]cluster.Origin
+	// unproven are the goals whose kind the API is not known to serve.
+	unproven map[namesake]bool
+	// awaitsProof says that one of those keeps an object.
+	awaitsProof bool
 	// busy is a file that is being written.
 	busy string
 	// namespaces and groups are those that goals need, and no goal defines.
 	namespaces, groups map[string]bool
+}
+
+// namesake is what stays of an object when its kind is mistyped.
+type namesake struct {
+	cluster.Origin
+	name string
 }
 
 func newPruner() pruner {
@@ -38,9 +50,13 @@ func (p *pruner) follow(plan *plan) {
 	*p = pruner{
 		seen: p.seen, orphans: p.orphans, plan: plan,
 		named: map[cluster.Key]bool{}, doubtful: map[cluster.Origin]string{}, mentioned: map[string]cluster.Origin{},
+		opaque: map[string]cluster.Origin{}, unproven: map[namesake]bool{},
 		namespaces: map[string]bool{}, groups: map[string]bool{},
 	}
 	for _, g := range plan.goals {
+		if g.remove {
+			continue
+		}
 		p.named[cluster.Key{GroupKind: g.Key.GroupKind, Name: g.Key.Name}] = true
 		p.namespaces[g.Key.Namespace] = true
 		p.groups[g.Key.Group] = p.groups[g.Key.Group] || !g.NewKind
@@ -55,6 +71,9 @@ func (p *pruner) follow(plan *plan) {
 		case a.Source == plan.directory && len(a.objects) == 0:
 			p.doubtful[a.Origin] = keptByEmptyFile
 		}
+		if a.unread && len(a.mentions) == 0 {
+			p.opaque[path.Base(a.File)] = a.Origin
+		}
 		if a.busy && a.Source == plan.directory {
 			p.busy = a.File
 		}
@@ -64,6 +83,7 @@ func (p *pruner) follow(plan *plan) {
 const (
 	keptByEmptyFile        = "its file is empty; remove the file to delete it"
 	keptByMissingDirectory = "the addons directory can't be read"
+	keptByUnprovenKind     = "its file has that name under a kind that the API may not serve"
 )
 
 func (p *pruner) see(s cluster.Sighting) {
@@ -77,7 +97,11 @@ func (p *pruner) see(s cluster.Sighting) {
 // isWanted doesn't rely on the scope that the plan presumes of a kind.
 func (p *pruner) isWanted(key cluster.Key) bool {
 	bare := cluster.Key{GroupKind: key.GroupKind, Name: key.Name}
-	return p.plan.byKey[key] != nil || p.plan.byKey[bare] != nil || key == bare && p.named[bare]
+	if g := p.plan.byKey[key]; g != nil {
+		// What stood in for a disabled addon goes with its own file.
+		return !g.remove || p.seen[key].Origin.Source == cluster.BuiltIn
+	}
+	return p.plan.byKey[bare] != nil || key == bare && p.named[bare]
 }
 
 // whyKept says why an object that no manifest holds must stay, if it must.
@@ -98,20 +122,48 @@ func (p *pruner) whyKept(s cluster.Sighting) string {
 		if why := p.doubtful[cluster.Origin{Source: source, File: file}]; why != "" {
 			return why
 		}
+		// A relative link breaks when it is moved.
+		if moved, opaque := p.opaque[path.Base(file)]; opaque && moved.Source == source {
+			return fmt.Sprintf("%s can't be read, and may hold it", moved.File)
+		}
 	}
 	if file, mentioned := p.mentioned[s.Key.Name]; mentioned && file.Source == source {
 		return fmt.Sprintf("%s has a mistake, and may hold it", file.File)
 	}
-	if _, group, _ := strings.Cut(s.Key.Name, "."); s.Key.GroupKind == cluster.DefinitionKind && p.groups[group] ||
-		s.Key.GroupKind == cluster.NamespaceKind && p.namespaces[s.Key.Name] {
+	if p.unproven[namesake{s.Origin, s.Key.Name}] {
+		return keptByUnprovenKind
+	}
+	if p.holdsOthers(s.Key) {
 		return "other addons' objects would go with it"
 	}
 	return ""
 }
 
+// holdsOthers tells whether a Namespace or a definition has objects that a file holds, or may.
+func (p *pruner) holdsOthers(key cluster.Key) bool {
+	isNamespace := key.GroupKind == cluster.NamespaceKind
+	if !isNamespace && key.GroupKind != cluster.DefinitionKind {
+		return false
+	}
+	_, group, _ := strings.Cut(key.Name, ".")
+	for inner, s := range p.seen {
+		inside := isNamespace && inner.Namespace == key.Name || !isNamespace && inner.Group == group && inner.GroupKind != cluster.DefinitionKind
+		if inside && s.Kept == "" && !p.isWanted(inner) && p.whyKept(s) != "" {
+			return true
+		}
+	}
+	return isNamespace && p.namespaces[key.Name] || !isNamespace && p.groups[group]
+}
+
 // consider tells whether an object may go, now or after another look.
 func (p *pruner) consider(key cluster.Key) bool {
-	if s, seen := p.seen[key]; !seen || p.isWanted(key) || p.whyKept(s) != "" {
+	s, seen := p.seen[key]
+	if !seen || p.isWanted(key) {
+		delete(p.orphans, key)
+		return false
+	}
+	if why := p.whyKept(s); why != "" {
+		p.awaitsProof = p.awaitsProof || why == keptByUnprovenKind
 		delete(p.orphans, key)
 		return false
 	}
@@ -143,7 +195,10 @@ func (m *Manager) considerPruning(key cluster.Key) {
 		m.queue.items[key].tried = true
 	case orphan:
 		signal(m.sources.again)
-	case it != nil && it.remove && m.plan.byKey[key] == nil:
+	case it == nil || !it.remove:
+	case m.plan.byKey[key] != nil:
+		m.queue.put(*m.plan.byKey[key])
+	default:
 		m.queue.drop(it)
 	}
 }

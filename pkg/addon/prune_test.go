@@ -32,6 +32,7 @@ func TestWhatKeepsAnOrphan(t *testing.T) {
 		"its directory is unreadable":  {ours, planOf(file("sub", "{")), "can't be read"},
 		"its file is empty":            {ours, planOf(file("sub/a.yaml")), "is empty"},
 		"a broken file names it":       {ours, planOf(file("b.yaml", "name: orphan\n---\n{ a b c")), "b.yaml has a mistake"},
+		"it has moved, and broke":      {ours, planOf(&addon{Origin: cluster.Origin{Source: here, File: "new/sub"}, unread: true}), "new/sub can't be read"},
 		"a file is being written":      {ours, planOf(&addon{Origin: cluster.Origin{Source: here, File: "b.yaml"}, unread: true, busy: true}), "b.yaml is being written"},
 		"there is no directory":        {ours, newPlan(snapshot{}, nil, stageBuiltIn, stageOrdinary), "directory can't be read"},
 		"it is from another directory": {orphan("server/there", "a.yaml"), planOf(), "another directory"},
@@ -44,6 +45,19 @@ func TestWhatKeepsAnOrphan(t *testing.T) {
 		p.see(test.object)
 		if why := p.whyKept(test.object); !strings.Contains(why, test.why) || p.consider(test.object.Key) != (test.why == "") {
 			t.Errorf("%s: kept because %q, want %q", name, why, test.why)
+		}
+	}
+}
+
+func TestANamespaceStaysWhileABrokenFilesObjectIsInIt(t *testing.T) {
+	shop, inside := orphan(here, "gone.yaml"), orphan(here, "app.yaml")
+	shop.Key, inside.Key.Namespace = cluster.Key{GroupKind: cluster.NamespaceKind, Name: "shop"}, "shop"
+	p := newPruner()
+	p.see(shop)
+	p.see(inside)
+	for goes, plan := range map[bool]*plan{false: planOf(file("app.yaml", "{")), true: planOf()} {
+		if p.follow(plan); p.consider(shop.Key) != goes {
+			t.Errorf("kept because %q", p.whyKept(shop))
 		}
 	}
 }

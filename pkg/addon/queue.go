@@ -1,6 +1,7 @@
 package addon
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	slow = 5 * time.Second
 	// breather is the least time between two looks at an object that keeps changing.
 	breather = time.Second
+	// contested is how many repairs on end show that a program undoes them.
+	contested = 60
 
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = 30 * time.Second
@@ -33,8 +36,25 @@ type item struct {
 	live     cluster.Live
 	err      error
 	failures int
+	// repairs counts those on end, of which the last was at repaired.
+	repairs  int
+	repaired time.Time
 	// heard is what a watch told of it while it ran.
 	heard *cluster.Sighting
+}
+
+func (it *item) isInPlace() bool { return it.tried && it.err == nil }
+
+func (it *item) isUnproven() bool {
+	return !it.remove && (!it.tried || errors.Is(it.err, cluster.ErrNotServed))
+}
+
+// pause keeps a fight over a field from wearing out the disk.
+func (it *item) pause() time.Duration {
+	if it.repairs > contested {
+		return lastRetry
+	}
+	return breather
 }
 
 // lane is an addon. It has one request under way at a time, which keeps the order of
@@ -78,7 +98,7 @@ func (q *queue) put(g goal) {
 	if q.lanes[g.Origin] == nil {
 		q.lanes[g.Origin] = &lane{}
 	}
-	it.goal, it.lane, it.tried, it.err, it.failures = g, q.lanes[g.Origin], false, nil, 0
+	it.goal, it.lane, it.tried, it.err, it.failures, it.repairs = g, q.lanes[g.Origin], false, nil, 0, 0
 	q.due(it, time.Time{})
 }
 
@@ -114,7 +134,7 @@ func (q *queue) due(it *item, at time.Time) {
 func (q *queue) urgent(it *item) {
 	if it.tried {
 		q.unqueue(it)
-		it.queued, it.notBefore, q.waiting = true, it.began.Add(breather), slices.Insert(q.waiting, 0, it)
+		it.queued, it.notBefore, q.waiting = true, it.began.Add(it.pause()), slices.Insert(q.waiting, 0, it)
 	}
 }
 
@@ -198,6 +218,12 @@ func (q *queue) finish(key cluster.Key, live cluster.Live, err error, now time.T
 	}
 	if it.live = live; !it.isLike(ran.goal) {
 		return nil
+	}
+	if live.Written && it.isInPlace() {
+		if now.Sub(it.repaired) > 3*it.pause() {
+			it.repairs = 0
+		}
+		it.repairs, it.repaired = it.repairs+1, now
 	}
 	it.tried, it.err = true, err
 	if err == nil {

@@ -81,3 +81,22 @@ func TestAGoalThatChangesWhileItRunsRunsAgain(t *testing.T) {
 	}
 	wantStart(t, q, dawn, "moved")
 }
+
+func TestOnlyALongFightSlowsRepairs(t *testing.T) {
+	q, now := queueOf(file("a.yaml", "v1 ConfigMap fought")), dawn
+	repair := func() time.Duration {
+		start, _ := wantStart(t, q, now, "fought")
+		q.urgent(q.finish(start[0].Key, cluster.Live{Written: true}, nil, now))
+		_, wake := wantStart(t, q, now)
+		return wake.Sub(now)
+	}
+	for range 100 {
+		now = now.Add(repair())
+	}
+	if took := now.Sub(dawn); took != 61*time.Second+39*30*time.Second {
+		t.Errorf("a hundred writes took %s", took)
+	}
+	if now = now.Add(time.Hour); repair() != time.Second {
+		t.Error("an hour of peace is forgotten")
+	}
+}

@@ -36,6 +36,8 @@ type snapshot struct {
 type sources struct {
 	Options
 	reader folder.Reader
+	// accepted is the last Corefile that was.
+	accepted corefile.Corefile
 	// again asks for one more look, a grace after the last.
 	again chan struct{}
 }
@@ -104,22 +106,22 @@ func (s *sources) look(ctx context.Context, full bool) (seen snapshot, paths []s
 	return seen, slices.Concat(paths, slices.DeleteFunc([]string{s.Corefile, s.Tokens.File}, func(p string) bool { return p == "" })), nil
 }
 
-// builtins keeps a Corefile that is refused from replacing the one in the cluster.
-// Where there is none, the default stands in.
+// builtins has the last good Corefile stand in for one that is refused. If this process
+// has seen none, that in the cluster stays, and the default is made if there is none.
 func (s *sources) builtins(ctx context.Context) ([]*addon, error) {
 	if s.Corefile == "" || s.Values.CoreDNS.Disabled {
 		return builtins(filling{Values: s.Values})
 	}
 	custom, refusal := corefile.Read(ctx, s.Corefile, s.Values.CoreDNS.Image == "")
 	if refusal == nil {
-		return builtins(filling{s.Values, custom})
+		s.accepted = custom
 	}
-	addons, err := builtins(filling{Values: s.Values})
-	if err != nil {
-		return nil, err
+	addons, err := builtins(filling{s.Values, s.accepted})
+	if err != nil || refusal == nil {
+		return addons, err
 	}
 	dns := addons[slices.IndexFunc(addons, func(a *addon) bool { return a.File == coreDNSFile })]
-	dns.held = true
+	dns.held = s.accepted.Text == ""
 	return append(addons, refusedFile(corefileSource, s.Corefile, refusal)), nil
 }
 

@@ -90,6 +90,10 @@ func (m *Manager) missingFrom(list cluster.News) (gone []cluster.Sighting) {
 			told[key], gone = true, append(gone, cluster.Sighting{Key: key})
 		}
 	}
+	if list.Scope.Name != "" {
+		expect(list.Scope, list.Scope)
+		return gone
+	}
 	for key, it := range m.queue.items {
 		expect(key, scopeOf(key, it.live))
 	}

@@ -14,7 +14,7 @@ import (
 const webAddon = `---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: web}
+metadata: {name: web, annotations: {deployment.kubernetes.io/revision: "7"}}
 spec:
   selector: {matchLabels: {app: web}}
   template:
@@ -139,6 +139,12 @@ func driftIsRepaired(t *testing.T, h *testhost.Host) {
 		h.Run(inSystem(edit.command)...)
 		awaitField(t, h, edit.object, edit.path, edit.want)
 	}
+
+	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: drift}, stringData: {key: ours}}"
+	addAddon(t, h, "secret.yaml", secret)
+	h.Write("/tmp/theirs.yaml", "---\n"+strings.Replace(secret, "ours", "theirs", 1))
+	h.Run(inSystem("apply --server-side -f /tmp/theirs.yaml")...)
+	awaitField(t, h, "secret drift", ".data.key", "b3Vycw==")
 }
 
 func othersFieldsAreLeftAlone(t *testing.T, h *testhost.Host) {

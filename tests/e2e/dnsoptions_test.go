@@ -69,6 +69,15 @@ func TestDNSOptions(t *testing.T) {
 	wantField(t, h, "deployment coredns", ".spec.replicas", "1")
 	wantField(t, h, "configmap coredns", ".data.Corefile", corefileAnswering("192.0.2.2"))
 	wantField(t, h, "configmap coredns-custom", ".data", `{"key":"theirs"}`)
+
+	// A file may stand in for what is disabled, and takes its objects along.
+	h.Write(addonDir+"own-dns.yaml", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: coredns}}")
+	restart("--coredns-mode=EnsureExists", "--disable=coredns")
+	awaitGone(t, h, "deployment coredns", "configmap coredns")
+	awaitAddon(t, h, "own-dns.yaml", addon.Applied)
+	remove(t, h, "own-dns.yaml")
+	awaitGone(t, h, "serviceaccount coredns")
+	wantField(t, h, "configmap coredns-custom", ".data.key", "theirs")
 }
 
 func coreDNSHasItsDefaults(t *testing.T, h *testhost.Host) {
@@ -114,4 +123,6 @@ func corefileIsFollowed(t *testing.T, h *testhost.Host) {
 		contains(t, h.Try("appliance", "config", "check", "--coredns-corefile="+corefilePath).Stderr, bad.says)
 		wantField(t, h, "configmap coredns", ".data.Corefile", good)
 	}
+	h.Run(inSystem("delete configmap coredns")...)
+	awaitField(t, h, "configmap coredns", ".data.Corefile", good)
 }

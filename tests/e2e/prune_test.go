@@ -40,7 +40,7 @@ func movesDeleteNothing(t *testing.T, h *testhost.Host) {
 }
 
 func doubtfulFilesPruneNothing(t *testing.T, h *testhost.Host) {
-	names := []string{"unparsable", "emptied", "commented", "unreadable", "misplaced"}
+	names := []string{"unparsable", "emptied", "commented", "unreadable", "misplaced", "mistyped"}
 	for _, name := range names {
 		h.Write(addonDir+name+".yaml", configMap(name, "here"))
 	}
@@ -51,6 +51,7 @@ func doubtfulFilesPruneNothing(t *testing.T, h *testhost.Host) {
 	h.Write(addonDir+"emptied.yaml", "")
 	h.Write(addonDir+"commented.yaml", "# nothing\n---\n")
 	h.Run("ln", "-sf", "/mnt/unplugged.yaml", addonDir+"unreadable.yaml")
+	h.Write(addonDir+"mistyped.yaml", strings.Replace(configMap("mistyped", "here"), "ConfigMap", "Configmap", 1))
 	// It is moved into a file that has a mistake.
 	h.Write(addonDir+"target.yaml", configMap("misplaced", "here")+"---\n{ oops")
 	remove(t, h, "misplaced.yaml")
@@ -63,6 +64,8 @@ func doubtfulFilesPruneNothing(t *testing.T, h *testhost.Host) {
 	awaitAddon(t, h, "misplaced.yaml", addon.Removed, "target.yaml has a mistake")
 
 	remove(t, h, "unparsable.yaml", "emptied.yaml", "commented.yaml", "unreadable.yaml", "target.yaml")
+	// A kind that is served does take its place.
+	h.Write(addonDir+"mistyped.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: mistyped}}")
 	for _, name := range names {
 		awaitGone(t, h, "configmap "+name)
 	}

@@ -10,7 +10,7 @@ import (
 	"appliance/tests/testhost"
 )
 
-// deadWebhook refuses every write of a Service or a Deployment.
+// deadWebhook refuses every write of a Service, a Deployment or a ClusterRoleBinding.
 const deadWebhook = `
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -18,7 +18,7 @@ metadata: {name: dead}
 webhooks:
   - name: dead.example.com
     clientConfig: {url: "https://127.0.0.1:1/"}
-    rules: [{apiGroups: ["", apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [services, deployments]}]
+    rules: [{apiGroups: ["", apps, rbac.authorization.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [services, deployments, clusterrolebindings]}]
     sideEffects: None
     admissionReviewVersions: [v1]
 `
@@ -29,9 +29,12 @@ func TestWaitsExplainThemselvesAndOursHaveADeadline(t *testing.T) {
 	h.Write("/tmp/webhook.yaml", deadWebhook)
 	h.Kubectl("apply", "-f", "/tmp/webhook.yaml")
 
-	// Addons that are in place need no write, so the webhook is in nobody's way.
+	// Addons that are in place need no write, so the webhook is in nobody's way. Nor is
+	// it when it refuses a new one that a cluster can run without.
 	stopCleanly(t, h, server)
-	server = h.Boot()
+	server = h.Boot("--addon-privilege=cluster-admin")
+	awaitDetail(t, h, "bootstrap-addons", "1 failed", true)
+	contains(t, detail(h, "bootstrap-addons"), "addon-privilege.yaml", "dead.example.com")
 
 	// An ordinary addon that is refused waits, and the control plane is online.
 	h.Kubectl("delete", "deployment", "coredns", "-n", "kube-system")
@@ -64,7 +67,7 @@ func TestWaitsExplainThemselvesAndOursHaveADeadline(t *testing.T) {
 func TestARefusedLeaseHasNoDeadline(t *testing.T) {
 	h := testhost.New(t)
 	server := h.Boot()
-	h.Write("/tmp/webhook.yaml", strings.NewReplacer(`"", apps`, "coordination.k8s.io", "services, deployments", "leases").Replace(deadWebhook))
+	h.Write("/tmp/webhook.yaml", strings.NewReplacer(`"", apps`, "coordination.k8s.io", "services, deployments, clusterrolebindings", "leases").Replace(deadWebhook))
 	h.Kubectl("apply", "-f", "/tmp/webhook.yaml")
 	stopCleanly(t, h, server)
 

@@ -12,7 +12,7 @@ import (
 // must stay. It looks for itself, so the caller may have stale news.
 func (c *Client) Delete(ctx context.Context, key Key, version, source string) (Live, error) {
 	resource, err := c.kinds.find(ctx, key.WithVersion(version))
-	if errors.Is(err, errNotServed) {
+	if errors.Is(err, ErrNotServed) {
 		return Live{}, nil
 	} else if err != nil {
 		return Live{}, err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -24,6 +25,9 @@ func intact(live, want *unstructured.Unstructured) bool {
 			return false
 		}
 	}
+	if want.GroupVersionKind().GroupKind() == secretKind && !hasData(live, want) {
+		return false
+	}
 	fields, ours := ourFields(live), &fieldpath.Set{}
 	if fields == nil || ours.FromJSON(bytes.NewReader(fields.GetRawBytes())) != nil {
 		return false
@@ -38,6 +42,18 @@ func intact(live, want *unstructured.Unstructured) bool {
 	delete(owned, "kind")
 	owned["metadata"] = meta
 	return ownsAll(ours, live.Object, owned)
+}
+
+// hasData is for a Secret, where another's apply of stringData changes data without taking it.
+func hasData(live, want *unstructured.Unstructured) bool {
+	liveData, _, _ := unstructured.NestedStringMap(live.Object, "data")
+	wantData, _, _ := unstructured.NestedStringMap(want.Object, "data")
+	for key, encoded := range wantData {
+		if liveData[key] != strings.Join(strings.Fields(encoded), "") {
+			return false
+		}
+	}
+	return true
 }
 
 // ownsAll compares two pieces of decoded JSON with the set of fields below them.

@@ -21,7 +21,8 @@ const (
 	newKindTimeout = 5 * time.Second
 )
 
-var errNotServed = errors.New("the API serves no such kind")
+// ErrNotServed says that the kind is misspelt, or not yet defined.
+var ErrNotServed = errors.New("the API serves no such kind")
 
 // Resource is where the API serves a kind.
 type Resource struct {
@@ -56,14 +57,14 @@ func (k *kinds) find(ctx context.Context, kind schema.GroupVersionKind) (Resourc
 	if resource, ok := k.cached(kind); ok {
 		return resource, nil
 	}
-	return Resource{}, fmt.Errorf("%w in %s; check apiVersion and kind, or add its CustomResourceDefinition", errNotServed, kind.GroupVersion())
+	return Resource{}, fmt.Errorf("%w in %s; check apiVersion and kind, or add its CustomResourceDefinition", ErrNotServed, kind.GroupVersion())
 }
 
 func (k *kinds) await(ctx context.Context, kind schema.GroupVersionKind) (resource Resource, err error) {
 	// The last error of find says more than a timeout would.
 	_ = wait.PollUntilContextTimeout(ctx, newKindPoll, newKindTimeout, true, func(context.Context) (bool, error) {
 		resource, err = k.find(ctx, kind)
-		return !errors.Is(err, errNotServed), nil
+		return !errors.Is(err, ErrNotServed), nil
 	})
 	return resource, err
 }

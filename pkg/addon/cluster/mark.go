@@ -33,7 +33,10 @@ var (
 	DefinitionKind = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 )
 
-var claimKind = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+var (
+	claimKind  = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	secretKind = schema.GroupKind{Kind: "Secret"}
+)
 
 // Origin is where a manifest comes from.
 type Origin struct {
@@ -90,7 +93,8 @@ func whyKept(key Key, m mark, live metav1.Object) string {
 	switch {
 	case !m.Made:
 		return "it was there before its manifest"
-	case live.GetLabels()[manifest.ModeLabel] == ensureExists:
+	// A built-in addon that is disabled goes whole, or pods that can't work would stay.
+	case live.GetLabels()[manifest.ModeLabel] == ensureExists && m.Source != BuiltIn:
 		return "its mode is " + ensureExists
 	case prune == "true":
 		return ""

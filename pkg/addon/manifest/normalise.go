@@ -6,7 +6,10 @@ import (
 	"strings"
 )
 
-const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+// serverAnnotations are kubectl's record, and counters that controllers would write back for ever.
+var serverAnnotations = []string{
+	"kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
+}
 
 // dropServerFields removes what `kubectl get` exports but server-side apply
 // refuses, or takes for a precondition.
@@ -18,11 +21,11 @@ func dropServerFields(v *value) *value {
 	}
 	metadata = metadata.without("uid", "resourceVersion", "generation", "creationTimestamp",
 		"deletionTimestamp", "deletionGracePeriodSeconds", "managedFields", "selfLink")
-	if annotations := metadata.get("annotations"); annotations.get(lastApplied) != nil {
-		if len(annotations.entries) == 1 {
+	if all := metadata.get("annotations"); len(all.pairs()) > 0 {
+		if ours := all.without(serverAnnotations...); len(ours.entries) == 0 {
 			metadata = metadata.without("annotations")
 		} else {
-			metadata = metadata.with("annotations", annotations.without(lastApplied))
+			metadata = metadata.with("annotations", ours)
 		}
 	}
 	return v.with("metadata", metadata)

@@ -125,8 +125,8 @@ func TestNormalise(t *testing.T) {
 	role := ofKind("rbac.authorization.k8s.io/v1", "ClusterRole")
 	for _, c := range []struct{ name, text, want string }{
 		{"export", head + "  uid: u\n  resourceVersion: '1'\n  generation: 1\n  creationTimestamp: t\n  deletionTimestamp: t\n" +
-			"  deletionGracePeriodSeconds: 0\n  managedFields: []\n  selfLink: s\n  annotations: {" + lastApplied + ": x}\nstatus: {a: b}", jsonHead + "}"},
-		{"other annotations", head + "  annotations: {" + lastApplied + ": x, a: }", `{"annotations":{"a":""},"name"`},
+			"  deletionGracePeriodSeconds: 0\n  managedFields: []\n  selfLink: s\n  annotations: {" + serverAnnotations[0] + ": x}\nstatus: {a: b}", jsonHead + "}"},
+		{"other annotations", head + "  annotations: {" + serverAnnotations[0] + ": x, a: }", `{"annotations":{"a":""},"name"`},
 		{"nulls", head + "  labels:\nspec: {a: , b: [~, {c: }], status: 1}", jsonHead + `,"spec":{"b":[null,{}],"status":1}}`},
 		{"template labels", head + "spec: {metadata: {labels: {a: }, creationTimestamp: }}", `"spec":{"metadata":{"labels":{"a":""}}}`},
 		{"ConfigMap", ofKind("v1", "ConfigMap") + "data: {a: }", `"data":{"a":""}`},
