@@ -20,6 +20,8 @@ type filling struct {
 	Values
 	// Custom has no Text where the default Corefile stands.
 	Custom corefile.Corefile
+	// holdDNS leaves CoreDNS's objects as the cluster has them.
+	holdDNS bool
 }
 
 // builtins renders the manifests in the binary.
@@ -42,6 +44,7 @@ func builtins(values filling) ([]*addon, error) {
 			return nil, fmt.Errorf("the built-in addon %s: %w", builtin.file, err)
 		}
 		a := &addon{Origin: cluster.Origin{Source: cluster.BuiltIn, File: builtin.file}, objects: objects, vital: !builtin.optional}
+		a.held = values.holdDNS && builtin.file == coreDNSFile
 		if !builtin.on {
 			a.objects, a.retired = nil, objects
 		}

@@ -64,7 +64,7 @@ func TestBuiltinsAreStrictlyValidAndFilledIn(t *testing.T) {
 
 func TestUsersTextStaysText(t *testing.T) {
 	for _, text := range []string{"a\n---\nkind: Secret\n", `{{ .DNS }} "q" \n \ # x: y`, "\t lead\r\x1b\x00\x7f", "é \u2028 \u0085 😀 \ufeff", "123"} {
-		values := filling{plain, corefile.Corefile{Text: text}}
+		values := filling{Values: plain, Custom: corefile.Corefile{Text: text}}
 		values.CoreDNS.Image = text
 		objects := decoded(t, values)
 		if got := only[*corev1.ConfigMap](t, objects).Data["Corefile"]; got != text {
@@ -77,7 +77,7 @@ func TestUsersTextStaysText(t *testing.T) {
 }
 
 func TestProbesFollowACustomCorefile(t *testing.T) {
-	objects := decoded(t, filling{plain, corefile.Corefile{Text: "x", HealthPort: 8080}})
+	objects := decoded(t, filling{Values: plain, Custom: corefile.Corefile{Text: "x", HealthPort: 8080}})
 	container := only[*appsv1.Deployment](t, objects).Spec.Template.Spec.Containers[0]
 	if container.LivenessProbe.HTTPGet.Port.IntValue() != 8080 || container.ReadinessProbe.TCPSocket.Port.IntValue() != 10053 {
 		t.Errorf("the probes are %v and %v", container.LivenessProbe, container.ReadinessProbe)

@@ -13,6 +13,7 @@ import (
 	"appliance/pkg/addon/manifest"
 	"appliance/pkg/corefile"
 	"appliance/pkg/filewatch"
+	"appliance/pkg/terminal"
 )
 
 // Contents is the answer to `appliance addon check`.
@@ -33,9 +34,9 @@ type Entry struct {
 func (c Contents) String() string {
 	var rows strings.Builder
 	for _, e := range c {
-		fmt.Fprintf(&rows, "%s\t%s\t%s\t%s\n", e.APIVersion, e.Kind, printable(strings.TrimPrefix(e.Namespace+"/"+e.Name, "/")), printable(e.File))
+		fmt.Fprintf(&rows, "%s\t%s\t%s\t%s\n", e.APIVersion, e.Kind, terminal.Printable(strings.TrimPrefix(e.Namespace+"/"+e.Name, "/")), terminal.Printable(e.File))
 	}
-	return table(rows.String())
+	return terminal.Table(rows.String())
 }
 
 // Check lists the objects of a directory, class by class, with no cluster and no

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"appliance/pkg/addon/cluster"
+	"appliance/pkg/terminal"
 )
 
 // Route is where the status socket offers the Report.
@@ -73,7 +74,7 @@ func (p Problem) String() string {
 	if p.Object != "" {
 		text += ": " + p.Object
 	}
-	return printable(text + ": " + p.Cause)
+	return terminal.Printable(text + ": " + p.Cause)
 }
 
 func (g goal) problem(cause string) Problem {
@@ -183,11 +184,10 @@ func isImmutable(cause string) bool {
 func (m *Manager) reportKept(rows rows) {
 	missed := false
 	for key, s := range m.pruner.seen {
-		why := m.pruner.whyKept(s)
 		if g := m.plan.byKey[key]; m.opts.Disabled || m.pruner.isWanted(key) && (g == nil || !g.remove) {
 			continue
 		}
-		row := rows.of(s.Origin)
+		row, why := rows.of(s.Origin), m.pruner.whyKept(s)
 		if why == "" {
 			continue
 		}

@@ -11,7 +11,7 @@ import (
 	"appliance/pkg/addon/manifest"
 	"appliance/pkg/corefile"
 	"appliance/pkg/filewatch"
-	"appliance/pkg/tokenfile"
+	"appliance/pkg/textfile"
 )
 
 // grace is how long an object must be missing from the files before it is pruned. An
@@ -36,8 +36,9 @@ type snapshot struct {
 type sources struct {
 	Options
 	reader folder.Reader
-	// accepted is the last Corefile that was.
-	accepted corefile.Corefile
+	// rendered are the built-in addons, as last filled.
+	rendered []*addon
+	filled   filling
 	// again asks for one more look, a grace after the last.
 	again chan struct{}
 }
@@ -109,28 +110,30 @@ func (s *sources) look(ctx context.Context, full bool) (seen snapshot, paths []s
 // builtins has the last good Corefile stand in for one that is refused. If this process
 // has seen none, that in the cluster stays, and the default is made if there is none.
 func (s *sources) builtins(ctx context.Context) ([]*addon, error) {
-	if s.Corefile == "" || s.Values.CoreDNS.Disabled {
-		return builtins(filling{Values: s.Values})
+	values := filling{Values: s.Values}
+	var refused []*addon
+	if s.Corefile != "" && !s.Values.CoreDNS.Disabled {
+		if custom, err := corefile.Read(ctx, s.Corefile, s.Values.CoreDNS.Image == ""); err == nil {
+			values.Custom = custom
+		} else {
+			values.Custom, refused = s.filled.Custom, []*addon{refusedFile(corefileSource, s.Corefile, err)}
+			values.holdDNS = values.Custom.Text == ""
+		}
 	}
-	custom, refusal := corefile.Read(ctx, s.Corefile, s.Values.CoreDNS.Image == "")
-	if refusal == nil {
-		s.accepted = custom
+	if s.rendered == nil || values != s.filled {
+		addons, err := builtins(values)
+		if err != nil {
+			return nil, err
+		}
+		s.rendered, s.filled = addons, values
 	}
-	addons, err := builtins(filling{s.Values, s.accepted})
-	if err != nil || refusal == nil {
-		return addons, err
-	}
-	dns := addons[slices.IndexFunc(addons, func(a *addon) bool { return a.File == coreDNSFile })]
-	dns.held = s.accepted.Text == ""
-	return append(addons, refusedFile(corefileSource, s.Corefile, refusal)), nil
+	return slices.Concat(s.rendered, refused), nil
 }
 
 // refusedFile stands for a Corefile or a token file that can't be used.
 func refusedFile(source, path string, err error) *addon {
 	a := &addon{Origin: cluster.Origin{Source: source, File: path}, unread: true, busy: errors.Is(err, filewatch.ErrBeingWritten)}
-	if mistake, ok := errors.AsType[corefile.Mistake](err); ok {
-		a.mistakes = []manifest.Mistake{manifest.Mistake(mistake)}
-	} else if mistake, ok := errors.AsType[tokenfile.Mistake](err); ok {
+	if mistake, ok := errors.AsType[textfile.Mistake](err); ok {
 		a.mistakes = []manifest.Mistake{manifest.Mistake(mistake)}
 	} else if !a.busy {
 		a.mistakes = []manifest.Mistake{{Cause: err.Error()}}

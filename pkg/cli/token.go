@@ -8,9 +8,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -21,6 +19,7 @@ import (
 	"appliance/pkg/join/token"
 	"appliance/pkg/node/host"
 	"appliance/pkg/pki"
+	"appliance/pkg/terminal"
 )
 
 func tokenCommand() *cobra.Command {
@@ -85,8 +84,6 @@ func tokenListCommand() *cobra.Command {
 type tokenTable []join.TokenInfo
 
 func (all tokenTable) String() string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	rows := "ID\tEXPIRES\tDESCRIPTION\n"
 	for _, t := range all {
 		expires := t.Expires.Local().Format(time.RFC3339)
@@ -95,13 +92,9 @@ func (all tokenTable) String() string {
 		} else if t.HasExpired(time.Now()) {
 			expires += " (expired)"
 		}
-		words := strings.FieldsFunc(t.Description, func(r rune) bool { return !unicode.IsPrint(r) })
-		rows += fmt.Sprintf("%s\t%s\t%s\n", t.ID, expires, strings.Join(words, " "))
+		rows += fmt.Sprintf("%s\t%s\t%s\n", t.ID, expires, terminal.Printable(t.Description))
 	}
-	// Writes to a strings.Builder can't fail.
-	_, _ = table.Write([]byte(rows))
-	_ = table.Flush()
-	return text.String()
+	return terminal.Table(rows)
 }
 
 func tokenDeleteCommand() *cobra.Command {

@@ -5,9 +5,7 @@ package corefile
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -30,27 +28,13 @@ type Corefile struct {
 	HealthPort, ReadyPort int
 }
 
-// Mistake is why a Corefile can't be used.
-type Mistake struct {
-	// Line is 0 for a mistake of the whole file.
-	Line  int
-	Cause string
-}
-
-func (m Mistake) Error() string {
-	if m.Line == 0 {
-		return m.Cause
-	}
-	return fmt.Sprintf("line %d: %s", m.Line, m.Cause)
-}
-
 // Read fails with filewatch.ErrBeingWritten or a Mistake. builtin says that the
 // binary's own CoreDNS will run the file, and has that judge it too. Another
 // image's plugins are unknown, so for that Read checks no more than Parse.
 func Read(ctx context.Context, path string, builtin bool) (Corefile, error) {
 	raw, err := filewatch.Read(path, maxSize)
 	if err != nil {
-		return Corefile{}, unreadable(err)
+		return Corefile{}, filewatch.Explain(err)
 	}
 	file, err := Parse(raw)
 	if err == nil && builtin {
@@ -62,33 +46,20 @@ func Read(ctx context.Context, path string, builtin bool) (Corefile, error) {
 	return file, nil
 }
 
-func unreadable(err error) error {
-	switch {
-	case errors.Is(err, filewatch.ErrBeingWritten):
-		return err
-	case errors.Is(err, fs.ErrNotExist):
-		return Mistake{Cause: "the file doesn't exist; create it, or correct the path"}
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return Mistake{Cause: fmt.Sprintf("the file can't be read: %v; make it a regular file that the server may read", err)}
-}
-
 // Parse checks the syntax, and that a block serves Port. It fails with a Mistake.
 func Parse(raw []byte) (Corefile, error) {
 	if len(raw) > maxSize {
-		return Corefile{}, Mistake{Cause: "the file is larger than 256 KiB; move long lists into files under /etc/coredns/custom"}
+		return Corefile{}, textfile.Mistake{Cause: "the file is larger than 256 KiB; move long lists into files under /etc/coredns/custom"}
 	}
 	text := decode(raw)
 	file, mistake := syntax.Parse(text, nil)
 	switch {
 	case mistake != nil:
-		return Corefile{}, Mistake(*mistake)
+		return Corefile{}, textfile.Mistake(*mistake)
 	case len(file.Blocks) == 0:
-		return Corefile{}, Mistake{Cause: fmt.Sprintf("the file has no server block; write one that begins with `.:%d {`", Port)}
+		return Corefile{}, textfile.Mistake{Cause: fmt.Sprintf("the file has no server block; write one that begins with `.:%d {`", Port)}
 	case !slices.ContainsFunc(file.Blocks, servesPort):
-		return Corefile{}, Mistake{file.BlockLine(0), fmt.Sprintf("no block serves plain DNS on port %d, where the cluster sends its queries; write `.:%[1]d`", Port)}
+		return Corefile{}, textfile.Mistake{Line: file.BlockLine(0), Cause: fmt.Sprintf("no block serves plain DNS on port %d, where the cluster sends its queries; write `.:%[1]d`", Port)}
 	}
 	return Corefile{Text: text, HealthPort: probePort(file, "health", 8080), ReadyPort: probePort(file, "ready", 8181)}, nil
 }

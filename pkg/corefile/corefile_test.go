@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+
+	"appliance/pkg/textfile"
 )
 
 var good = []struct {
@@ -90,7 +92,7 @@ func TestGoodFiles(t *testing.T) {
 func TestMistakes(t *testing.T) {
 	for _, c := range bad {
 		_, err := Parse([]byte(c.text))
-		if mistake, _ := errors.AsType[Mistake](err); mistake.Line != c.line || !strings.Contains(mistake.Cause, c.cause) {
+		if mistake, _ := errors.AsType[textfile.Mistake](err); mistake.Line != c.line || !strings.Contains(mistake.Cause, c.cause) {
 			t.Errorf("%.80q: got %v, want %q on line %d", c.text, err, c.cause, c.line)
 		}
 	}
@@ -127,7 +129,7 @@ func TestRead(t *testing.T) {
 		filepath.Join(t.TempDir(), "absent"): "doesn't exist",
 	} {
 		_, err := Read(t.Context(), path, true)
-		if mistake, _ := errors.AsType[Mistake](err); !strings.Contains(mistake.Cause, want) {
+		if mistake, _ := errors.AsType[textfile.Mistake](err); !strings.Contains(mistake.Cause, want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -167,7 +169,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		file, err := Parse(raw)
 		if err != nil {
-			if mistake, _ := errors.AsType[Mistake](err); mistake.Cause == "" || mistake.Line > 1+strings.Count(decode(raw), "\n") {
+			if mistake, _ := errors.AsType[textfile.Mistake](err); mistake.Cause == "" || mistake.Line > 1+strings.Count(decode(raw), "\n") {
 				t.Fatalf("got %v", err)
 			}
 			return

@@ -12,6 +12,7 @@ import (
 
 	"appliance/pkg/corefile/syntax"
 	"appliance/pkg/node/payload"
+	"appliance/pkg/textfile"
 )
 
 // checkTimeout leaves room for a slow machine that is busy booting.
@@ -53,7 +54,7 @@ func (j *judge) ask(ctx context.Context, text string) error {
 		err = json.Unmarshal(output, &answer)
 	}
 	if err == nil && answer.Cause != "" {
-		return Mistake(answer)
+		return textfile.Mistake(answer)
 	}
 	if err != nil && ctx.Err() == nil {
 		logrus.WithError(err).Warn("CoreDNS could not check the Corefile, so only its syntax and port were checked")

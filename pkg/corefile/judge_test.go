@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"testing"
+
+	"appliance/pkg/textfile"
 )
 
 func TestCoreDNSIsAskedOncePerText(t *testing.T) {
@@ -26,8 +28,8 @@ func TestCoreDNSIsAskedOncePerText(t *testing.T) {
 		{t.Context(), "good", nil, 1},
 		{t.Context(), "good", nil, 1},
 		{ended, "bad", nil, 2},
-		{t.Context(), "bad", Mistake{2, "no"}, 3},
-		{t.Context(), "bad", Mistake{2, "no"}, 3},
+		{t.Context(), "bad", textfile.Mistake{Line: 2, Cause: "no"}, 3},
+		{t.Context(), "bad", textfile.Mistake{Line: 2, Cause: "no"}, 3},
 		{t.Context(), "crash", nil, 4},
 		{t.Context(), "crash", nil, 4},
 		{t.Context(), "garbled", nil, 5},
@@ -46,7 +48,7 @@ func TestOnlyTheBuiltInCoreDNSJudges(t *testing.T) {
 	if _, err := Read(t.Context(), path, false); err != nil {
 		t.Errorf("with another image: %v", err)
 	}
-	if _, err := Read(t.Context(), path, true); !errors.Is(err, Mistake{2, "no"}) {
+	if _, err := Read(t.Context(), path, true); !errors.Is(err, textfile.Mistake{Line: 2, Cause: "no"}) {
 		t.Errorf("with the built-in one: %v", err)
 	}
 }

@@ -3,12 +3,15 @@ package filewatch
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"appliance/pkg/textfile"
 )
 
 // ErrBeingWritten means that a file may be incomplete. Look again in a second.
@@ -65,6 +68,17 @@ func Read(path string, limit int64) ([]byte, error) {
 		return nil, ErrBeingWritten
 	}
 	return raw.Bytes(), nil
+}
+
+// Explain turns an error of Read into a textfile.Mistake, unless it is ErrBeingWritten.
+func Explain(err error) error {
+	switch {
+	case errors.Is(err, ErrBeingWritten):
+		return err
+	case errors.Is(err, fs.ErrNotExist):
+		return textfile.Mistake{Cause: "the file doesn't exist; create it, or correct the path"}
+	}
+	return textfile.Mistake{Cause: fmt.Sprintf("the file can't be read: %v; make it a regular file that the server may read", textfile.WithoutPath(err))}
 }
 
 func isRecent(info fs.FileInfo) bool { return time.Since(info.ModTime()).Abs() <= writerPatience }

@@ -3,7 +3,11 @@ package filewatch
 import (
 	"io/fs"
 	"syscall"
+	"time"
 )
+
+// CoarsestTick is how long two writes can share a timestamp, on FAT.
+const CoarsestTick = 2 * time.Second
 
 // Version changes whenever a file's content may have. Timestamps are coarse, so
 // a write soon after the previous one can leave it the same.

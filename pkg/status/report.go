@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
+	"appliance/pkg/terminal"
 )
 
 // Report is the answer to `appliance status`.
@@ -58,13 +58,9 @@ func (r Report) String() string {
 		state = "ready"
 	}
 	fmt.Fprintf(&text, "%s is %s (version %s, pid %d, started %s)\n\n", r.Run.Role, state, r.Run.Version, r.Run.PID, started)
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	rows := "COMPONENT\tSTATE\tDETAIL\n"
 	for _, c := range r.Components {
 		rows += fmt.Sprintf("%s\t%s\t%s\n", c.Name, c.State, strings.Join(strings.Fields(c.Detail), " "))
 	}
-	// Writes to a strings.Builder can't fail.
-	_, _ = table.Write([]byte(rows))
-	_ = table.Flush()
-	return text.String()
+	return text.String() + terminal.Table(rows)
 }

@@ -15,9 +15,6 @@ import (
 	"appliance/pkg/filewatch"
 )
 
-// coarsestTick is how long two writes can share a timestamp, on FAT.
-const coarsestTick = 2 * time.Second
-
 type digest = [sha256.Size]byte
 
 // Authenticator follows a token file. While that is missing, is being written
@@ -71,7 +68,7 @@ func (a *Authenticator) current() map[digest]user.DefaultInfo {
 		a.version, a.seen, a.settled = version, a.now(), false
 	}
 	if !a.settled {
-		late := a.now().Sub(a.seen) > coarsestTick
+		late := a.now().Sub(a.seen) > filewatch.CoarsestTick
 		if raw, err := filewatch.Read(a.path, maxSize); err == nil {
 			a.take(raw)
 			a.settled = late

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	upstream "k8s.io/apiserver/pkg/authentication/token/tokenfile"
+
+	"appliance/pkg/textfile"
 )
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.Intn(len(choices))] }
@@ -114,7 +116,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		users, err := Parse(raw)
-		if _, ok := errors.AsType[Mistake](err); err != nil && (!ok || users != nil) {
+		if _, ok := errors.AsType[textfile.Mistake](err); err != nil && (!ok || users != nil) {
 			t.Fatalf("got %v and %v", users, err)
 		}
 		for _, u := range users {

@@ -4,9 +4,7 @@
 package tokenfile
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -37,42 +35,19 @@ func (u User) GoString() string {
 	return fmt.Sprintf("tokenfile.User{Line:%d, Name:%q, UID:%q, Groups:%#v}", u.Line, u.Name, u.UID, u.Groups)
 }
 
-// Mistake is why a file can't be used.
-type Mistake struct {
-	// Line is 0 for a mistake of the whole file.
-	Line int
-	// Cause ends with the remedy.
-	Cause string
-}
-
-func (m Mistake) Error() string {
-	if m.Line == 0 {
-		return m.Cause
-	}
-	return fmt.Sprintf("line %d: %s", m.Line, m.Cause)
-}
-
 // Read fails with filewatch.ErrBeingWritten, or with the file's first Mistake.
 func Read(path string) ([]User, error) {
 	raw, err := filewatch.Read(path, maxSize)
-	switch {
-	case err == nil:
-		return Parse(raw)
-	case errors.Is(err, filewatch.ErrBeingWritten):
-		return nil, err
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, Mistake{Cause: "the file doesn't exist; create it, or correct the path"}
+	if err != nil {
+		return nil, filewatch.Explain(err)
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return nil, Mistake{Cause: fmt.Sprintf("the file can't be read: %v; make it a regular file that the server may read", err)}
+	return Parse(raw)
 }
 
 // Parse gives the users in the order of their lines, or the first Mistake.
 func Parse(raw []byte) ([]User, error) {
 	if len(raw) > maxSize {
-		return nil, Mistake{Cause: "the file is larger than 1 MiB; check that it is the token file, and remove the users that aren't needed"}
+		return nil, textfile.Mistake{Cause: "the file is larger than 1 MiB; check that it is the token file, and remove the users that aren't needed"}
 	}
 	var users []User
 	lineOf := map[string]int{}
@@ -81,13 +56,13 @@ func Parse(raw []byte) ([]User, error) {
 		row.Line = i + 1
 		switch {
 		case err != nil:
-			return nil, Mistake{row.Line, err.Error()}
+			return nil, textfile.Mistake{Line: row.Line, Cause: err.Error()}
 		case !found:
 			continue
 		case lineOf[row.Token] != 0:
-			return nil, Mistake{row.Line, fmt.Sprintf("lines %d and %d have the same token; give each line its own", lineOf[row.Token], row.Line)}
+			return nil, textfile.Mistake{Line: row.Line, Cause: fmt.Sprintf("lines %d and %d have the same token; give each line its own", lineOf[row.Token], row.Line)}
 		case len(users) == maxUsers:
-			return nil, Mistake{row.Line, "the file has more than 10,000 users; remove those that aren't needed"}
+			return nil, textfile.Mistake{Line: row.Line, Cause: "the file has more than 10,000 users; remove those that aren't needed"}
 		}
 		lineOf[row.Token] = row.Line
 		users = append(users, row)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"appliance/pkg/filewatch"
+	"appliance/pkg/textfile"
 )
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -65,7 +66,7 @@ func TestMistakesNameTheLineAndQuoteNothing(t *testing.T) {
 	} {
 		for _, bom := range []string{"", "\uFEFF"} {
 			users, err := Parse([]byte(bom + "XX1,XX,XX\n\n" + line + "\nXX"))
-			mistake, _ := errors.AsType[Mistake](err)
+			mistake, _ := errors.AsType[textfile.Mistake](err)
 			if users != nil || mistake.Line != 3 || !strings.Contains(mistake.Cause, want) || strings.Contains(err.Error(), "XX") {
 				t.Errorf("%q: got %v, want %q on line 3", bom+line, err, want)
 			}
@@ -92,7 +93,7 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 	dir := t.TempDir()
 	for path, want := range map[string]string{dir: "can't be read", filepath.Join(dir, "absent"): "doesn't exist"} {
 		_, err := Read(path)
-		if mistake, _ := errors.AsType[Mistake](err); mistake.Line != 0 || !strings.Contains(mistake.Cause, want) {
+		if mistake, _ := errors.AsType[textfile.Mistake](err); mistake.Line != 0 || !strings.Contains(mistake.Cause, want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

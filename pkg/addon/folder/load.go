@@ -13,10 +13,6 @@ import (
 	"appliance/pkg/filewatch"
 )
 
-// coarsestTimestamp is FAT's. A write that soon after another can leave a
-// file's version as it was.
-const coarsestTimestamp = 2 * time.Second
-
 // parsed is what a file held when it was last read.
 type parsed struct {
 	file    File
@@ -57,7 +53,7 @@ func (r *Reader) refresh(known *parsed, at entry, info fs.FileInfo) error {
 	if known.settled && known.version == version {
 		return nil
 	}
-	old := time.Since(changeTime(info)) > coarsestTimestamp
+	old := time.Since(changeTime(info)) > filewatch.CoarsestTick
 	raw, err := filewatch.Read(at.real, manifest.MaxFileSize)
 	if err != nil {
 		return err

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"appliance/pkg/textfile"
 )
 
 // root is the directory during one Read. It is held open, so that no other
@@ -74,7 +76,7 @@ func realPath(path string) (string, error) {
 }
 
 func rootError(path string, err error) error {
-	return fmt.Errorf("%s: %w; %s", path, cause(err), rootRemedy(err))
+	return fmt.Errorf("%s: %w; %s", path, textfile.WithoutPath(err), rootRemedy(err))
 }
 
 func rootRemedy(err error) string {
@@ -95,12 +97,4 @@ func remedy(err error) string {
 		return "correct the link"
 	}
 	return "check the path and its file system"
-}
-
-// cause drops the path from an error, as messages give the one the user knows.
-func cause(err error) error {
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		return failed.Err
-	}
-	return err
 }

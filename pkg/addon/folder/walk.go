@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"appliance/pkg/addon/manifest"
+	"appliance/pkg/textfile"
 )
 
 // Links can make a small tree endless, and a wrong path can lead to a huge one.
@@ -162,7 +163,7 @@ func (w *walk) watchPath(at entry) { w.watch = append(w.watch, w.dir+"/"+at.path
 // fail records an entry that couldn't be opened, unless it has vanished.
 func (w *walk) fail(at entry, err error) {
 	if !isAbsent(err) {
-		w.refuse(at, fmt.Sprintf("can't be read: %v; %s", cause(err), remedy(err)))
+		w.refuse(at, fmt.Sprintf("can't be read: %v; %s", textfile.WithoutPath(err), remedy(err)))
 		return
 	}
 	switch target, err := os.Readlink(at.real); {

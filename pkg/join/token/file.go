@@ -3,7 +3,6 @@ package token
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -17,8 +16,8 @@ const maxFileSize = 16 << 10
 func ReadFile(path string) (Token, error) {
 	raw, err := textfile.Read(path, maxFileSize)
 	// The path is left out, as it may be a token that was given to the wrong flag.
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		return Token{}, fmt.Errorf("the token's file can't be read: %w; check --token-file", failed.Err)
+	if err != nil {
+		return Token{}, fmt.Errorf("the token's file can't be read: %w; check --token-file", textfile.WithoutPath(err))
 	}
 	text, err := extract(raw)
 	if err != nil {
