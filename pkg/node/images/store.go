@@ -14,6 +14,7 @@ import (
 	"github.com/containerd/containerd/v2/pkg/namespaces"
 	"github.com/containerd/errdefs"
 	"github.com/containerd/platforms"
+	"github.com/distribution/reference"
 )
 
 // The CRI's labels on an image.
@@ -55,8 +56,9 @@ type store struct {
 // that it imported. It may not be called twice at once.
 func (s store) ensure(ctx context.Context, a archive) (names []string, err error) {
 	ctx = namespaces.WithNamespace(ctx, s.Namespace)
-	if present, err := s.holds(ctx, a); present || err != nil {
-		return nil, err
+	if present, err := s.holding(ctx, a); len(present) > 0 || err != nil {
+		// An earlier release may have imported them.
+		return nil, errors.Join(err, s.nameByDigest(ctx, present))
 	}
 	if _, err := s.client.LeasesService().Create(ctx, leases.WithID(leaseID)); err != nil && !errdefs.IsAlreadyExists(err) {
 		return nil, err
@@ -100,14 +102,18 @@ func (s store) add(ctx context.Context, a archive) (names []string, err error) {
 		}
 		names = append(names, image.Name)
 	}
-	return names, nil
+	return names, s.nameByDigest(ctx, found)
 }
 
-func (s store) holds(ctx context.Context, a archive) (bool, error) {
+// holding lists all of an archive's images, or none.
+func (s store) holding(ctx context.Context, a archive) ([]images.Image, error) {
 	key, _ := a.mark(0)
 	marked, err := s.client.ImageService().List(ctx, fmt.Sprintf("labels.%q~=%q", key, "^"+a.version+"/"))
 	_, value := a.mark(len(marked))
-	return len(marked) > 0 && !slices.ContainsFunc(marked, func(image images.Image) bool { return image.Labels[key] != value }), err
+	if slices.ContainsFunc(marked, func(image images.Image) bool { return image.Labels[key] != value }) {
+		return nil, err
+	}
+	return marked, err
 }
 
 func (s store) unpack(ctx context.Context, image images.Image) error {
@@ -142,4 +148,20 @@ func (s store) name(ctx context.Context, image images.Image, key, value string) 
 		_, err = s.client.ImageService().Update(ctx, image, "target", "labels."+pinnedLabel, "labels."+managedLabel, "labels."+key)
 	}
 	return err
+}
+
+// nameByDigest adds the names that a pull would, by which the CRI looks up an image
+// that a pod pins. They have no pin, so an image whose tag has moved on can be collected.
+func (s store) nameByDigest(ctx context.Context, named []images.Image) error {
+	for _, image := range named {
+		name, err := reference.ParseNormalizedNamed(image.Name)
+		if err != nil {
+			return err
+		}
+		alias := images.Image{Name: name.Name() + "@" + image.Target.Digest.String(), Target: image.Target}
+		if _, err := s.client.ImageService().Create(ctx, alias); err != nil && !errdefs.IsAlreadyExists(err) {
+			return err
+		}
+	}
+	return nil
 }
