@@ -6,6 +6,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"net/http"
 	"net/netip"
 	"time"
 
@@ -55,7 +56,9 @@ func settings() *config.KubeProxyConfiguration {
 // Run is the component. It is ready when the rules for all Services are in the
 // kernel, where they outlast the process. It can run once in a process.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
-	client, err := kubernetes.NewForConfig(opts.Client)
+	access := rest.CopyConfig(opts.Client)
+	access.Wrap(func(next http.RoundTripper) http.RoundTripper { return steady{next, h.Log} })
+	client, err := kubernetes.NewForConfig(access)
 	if err != nil {
 		return err
 	}
