@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -13,6 +14,7 @@ import (
 
 	"appliance/pkg/config"
 	"appliance/pkg/logging"
+	"appliance/pkg/restart"
 	"appliance/pkg/role"
 )
 
@@ -45,7 +47,7 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 	}
 	flags := config.AddFlags(command.Flags(), options...)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		c, err := config.Load(flags, os.Getenv)
+		c, err := restart.Resume(func() (config.Config, error) { return config.Load(flags, os.Getenv) })
 		if err != nil {
 			return err
 		}
@@ -53,6 +55,10 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 		defer release()
 		log := logging.New(os.Stderr, logging.Options{JSON: c.LogFormat == config.LogJSON, Debug: c.Debug})
 		err = run(ctx, c, log)
+		if request, ok := errors.AsType[restart.Request](err); ok {
+			log.WithField("component", "supervisor").Info(request)
+			err = startOver(ctx, c)
+		}
 		if err != nil && c.LogFormat == config.LogJSON {
 			log.WithField("component", "supervisor").Error(err)
 			return errReported
@@ -60,6 +66,16 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 		return err
 	}
 	return command
+}
+
+// startOver returns nil if the process has been told to stop meanwhile.
+func startOver(ctx context.Context, c config.Config) error {
+	// From here on they end the process, as the next run would never learn of them.
+	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
+	if ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("starting over: %w", restart.Exec(c))
 }
 
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
