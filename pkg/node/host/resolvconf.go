@@ -8,27 +8,47 @@ import (
 
 // ResolvConf reads a resolv.conf that works outside this machine's network
 // namespace, where a stub on loopback can't be reached.
-func ResolvConf() (text []byte, found bool) {
+func ResolvConf() (text []byte, found bool) { return resolvConfWithout(netip.Addr{}) }
+
+func resolvConfWithout(unwanted netip.Addr) (text []byte, found bool) {
 	for _, path := range []string{
 		"/etc/resolv.conf",
 		// Where the two common stubs list the servers behind them.
 		"/run/systemd/resolve/resolv.conf",
 		"/run/NetworkManager/no-stub-resolv.conf",
 	} {
-		if text, err := os.ReadFile(path); err == nil && namesOutsideServer(string(text)) {
-			return text, true
+		whole, err := os.ReadFile(path)
+		if text := withoutServer(string(whole), unwanted); err == nil && namesOutsideServer(text) {
+			return []byte(text), true
 		}
 	}
 	return nil, false
 }
 
-// namesOutsideServer splits the text as the kubelet does, which reads it next.
+// serverOf splits a line as the kubelet does, which reads it next.
+func serverOf(line string) (netip.Addr, bool) {
+	fields := strings.Fields(line)
+	if len(fields) < 2 || fields[0] != "nameserver" {
+		return netip.Addr{}, false
+	}
+	server, err := netip.ParseAddr(fields[1])
+	return server.Unmap(), err == nil
+}
+
+func withoutServer(text string, unwanted netip.Addr) string {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		if server, ok := serverOf(line); !ok || server != unwanted {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
+
 func namesOutsideServer(text string) bool {
 	for line := range strings.Lines(text) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "nameserver" {
-			if server, err := netip.ParseAddr(fields[1]); err == nil && !server.Unmap().IsLoopback() && !server.IsUnspecified() {
-				return true
-			}
+		if server, ok := serverOf(line); ok && !server.IsLoopback() && !server.IsUnspecified() {
+			return true
 		}
 	}
 	return false

@@ -2,6 +2,7 @@ package host
 
 import (
 	"math/rand/v2"
+	"net/netip"
 	"strings"
 	"testing"
 )
@@ -10,6 +11,7 @@ func TestOneUsableServerIsEnoughHoweverTheFileIsSaved(t *testing.T) {
 	useless := []string{
 		"", "nameserver", "nameserver 127.0.0.53", "nameserver ::1", "nameserver 0.0.0.0", "nameserver ::ffff:127.0.0.1",
 		"nameserver router", "# nameserver 192.0.2.1", "search 192.0.2.1", "options edns0",
+		"nameserver 10.43.0.254", "nameserver ::ffff:10.43.0.254 # the cluster's",
 	}
 	usable := []string{"nameserver 192.0.2.1", "nameserver 2001:db8::1", "nameserver fe80::1%eth0", "nameserver 192.0.2.1 # router"}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -24,8 +26,9 @@ func TestOneUsableServerIsEnoughHoweverTheFileIsSaved(t *testing.T) {
 			}
 			text += pick("", "  ") + strings.ReplaceAll(line, " ", pick(" ", "\t", "  ")) + pick("\n", "\r\n", " \n\n")
 		}
-		if namesOutsideServer(text) != want {
-			t.Fatalf("%q: want %v", text, want)
+		kept := withoutServer(text, netip.MustParseAddr("10.43.0.254"))
+		if namesOutsideServer(kept) != want || strings.Contains(kept, "10.43") || strings.Count(kept, "search") != strings.Count(text, "search") {
+			t.Fatalf("%q became %q: want %v", text, kept, want)
 		}
 	}
 }

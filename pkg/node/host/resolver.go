@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"appliance/pkg/datadir"
@@ -16,12 +17,21 @@ const PodResolvConf = datadir.Run + "/resolv.conf"
 // names fail at once and no query leaves.
 const noResolver = "nameserver 127.0.0.1\n"
 
-// RunResolver is the component that keeps PodResolvConf current, since DHCP may
-// answer after the start, and a network may go away.
-func RunResolver(ctx context.Context, h *lifecycle.Handle) error {
+// Resolver keeps PodResolvConf current, since DHCP may answer after the start, and
+// a network may go away.
+type Resolver struct {
+	// ClusterDNS is left out. A machine may ask it, but CoreDNS ends when it finds that it asks itself.
+	ClusterDNS netip.Addr
+}
+
+// RunResolver is Run for a Resolver that leaves nothing out.
+func RunResolver(ctx context.Context, h *lifecycle.Handle) error { return Resolver{}.Run(ctx, h) }
+
+// Run is the component.
+func (r Resolver) Run(ctx context.Context, h *lifecycle.Handle) error {
 	var note string
 	write := func(context.Context) error {
-		text, found := ResolvConf()
+		text, found := resolvConfWithout(r.ClusterDNS)
 		if note = ""; !found {
 			text, note = []byte(noResolver), "this machine has no name server that pods can reach, so they resolve the cluster's names only"
 		}
