@@ -21,9 +21,7 @@ data:
   Corefile: |
     .:10053 {
         errors
-        health :10054 {
-            lameduck 5s
-        }
+        health :10054
         ready :8181
         kubernetes {{ .Domain }} in-addr.arpa ip6.arpa {
             pods insecure
@@ -73,6 +71,8 @@ spec:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
+          # A rollout's old pods don't count.
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
               k8s-app: kube-dns
@@ -97,6 +97,10 @@ spec:
           resources:
             requests: {cpu: 100m, memory: 70Mi}
             limits: {memory: 170Mi}
+          # It answers until every node has stopped asking it, whatever its Corefile says.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 10}
           livenessProbe:
 {{- if $health }}
             httpGet: {path: /health, port: {{ $health }}}

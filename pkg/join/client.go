@@ -35,14 +35,7 @@ type Agent struct {
 // Ask has one conversation, and stores the certificates that it yields. An error
 // that is no Refusal may pass.
 func (a Agent) Ask(ctx context.Context) (config.Network, error) {
-	raw, err := a.Dial(ctx, "tcp", a.Server)
-	if err != nil {
-		return config.Network{}, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, maxDuration)
-	defer cancel()
-	context.AfterFunc(ctx, func() { _ = raw.Close() })
-	ca, granted, err := a.converse(ctx, raw)
+	ca, granted, err := a.call(ctx)
 	if err != nil {
 		return config.Network{}, err
 	}
@@ -55,6 +48,17 @@ func (a Agent) Ask(ctx context.Context) (config.Network, error) {
 		}
 	}
 	return granted.Network, nil
+}
+
+func (a Agent) call(ctx context.Context) (ca string, granted reply, err error) {
+	raw, err := a.Dial(ctx, "tcp", a.Server)
+	if err != nil {
+		return "", granted, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, maxDuration)
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = raw.Close() })
+	return a.converse(ctx, raw)
 }
 
 func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted reply, err error) {

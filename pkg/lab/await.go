@@ -13,6 +13,7 @@ import (
 
 	"appliance/pkg/lab/nodeinit"
 	"appliance/pkg/lifecycle"
+	"appliance/pkg/spread"
 	"appliance/pkg/status"
 )
 
@@ -20,6 +21,8 @@ const (
 	// Each look starts a program, which takes a share of the machine.
 	lookEvery  = 500 * time.Millisecond
 	dnsTimeout = 5 * time.Minute
+	// dnsSpread is a component of every server that runs CoreDNS.
+	dnsSpread = "dns-spread"
 )
 
 // awaitReady waits for a node's first boot. The node has its own deadlines, and
@@ -51,12 +54,33 @@ func (n Node) awaitReady(ctx context.Context, progress func(string)) (report sta
 	return report, nil
 }
 
-func (n Node) awaitDNS(progress func(string)) error {
+// awaitDNS also waits for the pods to have settled on their nodes.
+func (n Node) awaitDNS(ctx context.Context, progress func(string)) error {
 	progress("waiting for the cluster's DNS")
-	if _, err := n.output("appliance", "kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout="+dnsTimeout.String()); err != nil {
-		return fmt.Errorf("waiting for CoreDNS: %w", err)
+	ctx, cancel := context.WithTimeout(ctx, dnsTimeout)
+	defer cancel()
+	for calm := false; ; {
+		if _, err := n.output("appliance", "kubectl", "--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout="+dnsTimeout.String()); err != nil {
+			return fmt.Errorf("waiting for CoreDNS: %w", err)
+		}
+		// The last pod to move has got ready too.
+		if calm {
+			return nil
+		}
+		report, err := n.awaitReady(ctx, progress)
+		if err != nil {
+			return err
+		}
+		note := detail(report, dnsSpread)
+		if calm = !strings.HasPrefix(note, spread.Moving); calm {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for CoreDNS, which is %s: %w", note, context.Cause(ctx))
+		case <-time.After(lookEvery):
+		}
 	}
-	return nil
 }
 
 func detail(report status.Report, component string) string {
@@ -68,8 +92,8 @@ func detail(report status.Report, component string) string {
 	return ""
 }
 
-func runsPods(report status.Report) bool {
-	return slices.ContainsFunc(report.Components, func(c lifecycle.Status) bool { return c.Name == "node" })
+func has(report status.Report, component string) bool {
+	return slices.ContainsFunc(report.Components, func(c lifecycle.Status) bool { return c.Name == component })
 }
 
 func remarks(server status.Report) []string {

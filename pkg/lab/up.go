@@ -96,8 +96,8 @@ func (l Lab) complete(ctx context.Context, server Node, opts Options) (notes []s
 			}
 		}
 	}
-	if opts.Agents > 0 || runsPods(report) {
-		if err := server.awaitDNS(opts.Progress); err != nil {
+	if has(report, dnsSpread) && (opts.Agents > 0 || has(report, "node")) {
+		if err := server.awaitDNS(ctx, opts.Progress); err != nil {
 			return nil, err
 		}
 	}

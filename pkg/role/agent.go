@@ -22,9 +22,11 @@ import (
 )
 
 // Agent runs the agent role until ctx ends or a component fails. It can be
-// called once in a process, which must exit when it returns.
+// called once in a process, which must exit when it returns or, if the error is
+// a restart.Request, start over.
 func Agent(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	a := &agent{node: node{process: newProcess(c, log), localURL: balancer.URL}}
+	a.balancer.Connected = make(chan struct{}, 1)
 	a.pki, a.apiLost = pki.Store(a.dir.PKI()), a.balancer.LastFailure
 	// A machine that may yet be refused is left alone. One that has joined looks after
 	// its containers even while its server is away.
@@ -36,6 +38,7 @@ func Agent(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "host", Run: a.prepareHost},
 		{Name: "join", After: []string{"host"}, Run: a.runJoin},
 		{Name: "balancer", After: []string{"join"}, Run: a.runBalancer},
+		{Name: "settings", After: []string{"balancer"}, Run: a.followSettings},
 	}, a.nodeComponents(fit, "balancer")...))
 }
 
@@ -116,6 +119,12 @@ func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
 		return err
 	}
 	return h.Idle(ctx, fmt.Sprintf("as %s at %s", a.machine.name, a.machine.address))
+}
+
+func (a *agent) followSettings(ctx context.Context, h *lifecycle.Handle) error {
+	member := a.applicant
+	member.Addresses = func(netip.Addr) ([]netip.Addr, error) { return a.machine.addresses, nil }
+	return member.Follow(ctx, h, a.network, a.balancer.Connected)
 }
 
 func (a *agent) runBalancer(ctx context.Context, h *lifecycle.Handle) error {

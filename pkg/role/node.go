@@ -50,7 +50,7 @@ func (n *node) nodeComponents(fit, admitted string) []lifecycle.Component {
 		{Name: "payload", After: []string{fit}, Run: n.installPayload},
 		{Name: "containerd", After: []string{"payload"}, Run: n.runContainerd},
 		{Name: "images", After: []string{"containerd"}, Run: n.runImages},
-		{Name: "resolver", After: []string{fit}, Run: host.RunResolver},
+		{Name: "resolver", After: []string{admitted}, Run: n.runResolver},
 		{Name: "pod-network", After: []string{admitted}, Run: n.runPodNetwork},
 		{Name: "flannel", After: []string{"pod-network"}, Run: n.runFlannel, Hindered: n.apiLost},
 		{Name: "service-proxy", After: []string{admitted}, Run: n.runProxy, Hindered: n.apiLost},
@@ -89,6 +89,10 @@ func (n *node) runImages(ctx context.Context, h *lifecycle.Handle) error {
 		Socket: runtime.Socket, Namespace: runtime.Namespace, Snapshotter: n.snapshotter, Root: n.dir.Containerd(),
 		Dir: n.dir.Images(),
 	})
+}
+
+func (n *node) runResolver(ctx context.Context, h *lifecycle.Handle) error {
+	return host.Resolver{ClusterDNS: n.network.DNS}.Run(ctx, h)
 }
 
 func (n *node) runPodNetwork(ctx context.Context, h *lifecycle.Handle) error {

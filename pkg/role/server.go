@@ -24,7 +24,8 @@ import (
 )
 
 // Server runs the server role until ctx ends or a component fails. It can be
-// called once in a process, which must exit when it returns.
+// called once in a process, which must exit when it returns or, if the error is
+// a restart.Request, start over.
 func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	s := &server{election: leader.NewElection(), node: node{
 		process:  newProcess(c, log),
@@ -41,15 +42,19 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "listener", After: []string{"host"}, Run: s.runListener},
 		{Name: "apiserver", After: []string{"etcd", "listener"}, Run: s.runAPIServer},
 		{Name: "bootstrap-addons", After: []string{"apiserver"}, Run: s.runBootstrapAddons},
-		{Name: "join-service", After: []string{"bootstrap-addons"}, Run: s.runJoinService},
+		{Name: "dns-address", After: []string{"bootstrap-addons"}, Run: s.settleDNSAddress},
+		{Name: "join-service", After: []string{"dns-address"}, Run: s.runJoinService},
 		{Name: "leader", After: []string{"bootstrap-addons"}, Run: s.runElection},
 		{Name: "controller-manager", After: []string{"leader"}, Run: s.election.Lead(s.runControllers)},
 		{Name: "scheduler", After: []string{"leader"}, Run: s.election.Lead(s.runScheduler)},
 		lifecycle.Barrier("control-plane", "controller-manager", "scheduler"),
 		{Name: "addons", After: []string{"control-plane"}, Run: s.election.Lead(s.runAddons)},
 	}
+	if !c.Addons.Disables(config.FeatureCoreDNS) && !c.Addons.Disables(config.FeatureAddonManager) {
+		components = append(components, lifecycle.Component{Name: "dns-spread", After: []string{"addons"}, Run: s.election.Lead(s.spreadDNS)})
+	}
 	if !c.DisableAgent {
-		components = append(components, lifecycle.Component{Name: "registration", After: []string{"bootstrap-addons"}, Run: s.runRegistration})
+		components = append(components, lifecycle.Component{Name: "registration", After: []string{"dns-address"}, Run: s.runRegistration})
 		components = append(components, s.nodeComponents("host", "registration")...)
 	}
 	return s.run(ctx, "server", components)

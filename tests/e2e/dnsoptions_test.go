@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -52,9 +53,17 @@ func TestDNSOptions(t *testing.T) {
 	restart("--coredns-corefile=" + corefilePath)
 	awaitAddon(t, h, "built-in/bootstrap/coredns.yaml", addon.Failed, "10.43.0.254 belongs to the Service default/taker")
 	wantField(t, h, "service kube-dns", ".spec.clusterIP", "10.43.0.10")
-	h.Kubectl("delete", "service", "taker")
+	contains(t, detail(h, "dns-address"), "pods ask 10.43.0.10")
 	t.Run("a Corefile is followed, unless it is bad", func(t *testing.T) { corefileIsFollowed(t, h.In(t)) })
-	awaitField(t, h, "service kube-dns", ".spec.clusterIP", "10.43.0.254")
+	h.Kubectl("delete", "service", "taker")
+	server.Await("the server to start over", func() error {
+		if !strings.Contains(server.Log(), "the last run ended: dns-address: kube-dns has moved to 10.43.0.254") {
+			return errors.New("it has not")
+		}
+		return nil
+	})
+	h.AwaitReady()
+	wantField(t, h, "service kube-dns", ".spec.clusterIP", "10.43.0.254")
 
 	// It is still bad at the next start.
 	restart("--coredns-corefile=" + corefilePath)

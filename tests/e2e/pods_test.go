@@ -55,11 +55,16 @@ func hasEnded(p corev1.Pod) bool {
 }
 
 // awaitPods waits for an app to have just so many pods, all in the wanted state.
-func awaitPods(t *testing.T, h *testhost.Host, app string, count int, wanted func(corev1.Pod) bool) (pods []corev1.Pod) {
+func awaitPods(t *testing.T, h *testhost.Host, app string, count int, wanted func(corev1.Pod) bool) []corev1.Pod {
 	t.Helper()
-	client := h.Admin().CoreV1().Pods("default")
-	testhost.Eventually(t, "the pods of "+app, func() error {
-		list, err := client.List(t.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
+	return awaitPodsIn(t, h, "default", "app="+app, count, wanted)
+}
+
+func awaitPodsIn(t *testing.T, h *testhost.Host, namespace, selector string, count int, wanted func(corev1.Pod) bool) (pods []corev1.Pod) {
+	t.Helper()
+	client := h.Admin().CoreV1().Pods(namespace)
+	testhost.Eventually(t, "the pods with "+selector, func() error {
+		list, err := client.List(t.Context(), metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
 			return err
 		}

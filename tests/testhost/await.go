@@ -9,6 +9,9 @@ import (
 // patience only keeps a broken test from hanging. It is no measure of speed.
 var patience = flag.Duration("patience", 3*time.Minute, "how long each wait may take")
 
+// Patience is for a command that does its own waiting.
+func Patience() time.Duration { return *patience }
+
 // Must ends the test on an error.
 func Must(t testing.TB, err error) {
 	t.Helper()

@@ -60,6 +60,17 @@ func (h *Host) Occupy(address string) net.Listener {
 	return listener
 }
 
+// OccupyUDP holds a UDP port on the host until the test ends.
+func (h *Host) OccupyUDP(address string) (conn net.PacketConn) {
+	h.t.Helper()
+	Must(h.t, h.inNetwork(func() (err error) {
+		conn, err = net.ListenPacket("udp4", address)
+		return err
+	}))
+	h.t.Cleanup(func() { Must(h.t, conn.Close()) })
+	return conn
+}
+
 // AddLink gives the host an interface that leads nowhere.
 func (h *Host) AddLink(name, address string) {
 	h.t.Helper()

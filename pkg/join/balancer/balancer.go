@@ -24,6 +24,9 @@ const (
 
 // Balancer can run once.
 type Balancer struct {
+	// Connected, if set, is told of new connections to the server, unless it is full.
+	Connected chan struct{}
+
 	lastFailure atomic.Pointer[time.Time]
 }
 
@@ -48,6 +51,10 @@ func (b *Balancer) Run(ctx context.Context, h *lifecycle.Handle, listener net.Li
 	return h.Accept(ctx, listener, func(client net.Conn) {
 		defer client.Close() //nolint:errcheck // the client sees what is lost
 		if conn, err := b.dial(ctx, server); err == nil {
+			select {
+			case b.Connected <- struct{}{}:
+			default:
+			}
 			splice(client, conn)
 		}
 	})
