@@ -51,7 +51,7 @@ func awaitAnswer(t *testing.T, h *testhost.Host, server, name, want string) {
 	})
 }
 
-// keepAsking asks the Service for a cluster's name until stop, and fails the test for each wrong or missing answer.
+// keepAsking asks the Service for a cluster's name until stop, and fails the test at a wrong or missing answer.
 func keepAsking(t *testing.T, h *testhost.Host) (stop func()) {
 	awaitAnswer(t, h, clusterDNS+":53", apiName, apiAddress)
 	done, asked := make(chan struct{}), 0
@@ -60,6 +60,7 @@ func keepAsking(t *testing.T, h *testhost.Host) (stop func()) {
 		for {
 			if got, err := askOver(t.Context(), h, "udp", clusterDNS+":53", apiName); got != apiAddress {
 				t.Errorf("at %s, question %d got %q: %v", time.Now().Format(time.TimeOnly), asked, got, err)
+				return
 			}
 			asked++
 			select {

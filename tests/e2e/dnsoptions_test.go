@@ -17,7 +17,7 @@ const (
 
 // corefileAnswering gives own.test an address, beside the cluster's names.
 func corefileAnswering(address string) string {
-	return ".:10053 {\n    kubernetes cluster.local\n    hosts {\n        " + address + " own.test\n    }\n    ready\n    reload 2s\n}\n"
+	return ".:10053 {\n    kubernetes cluster.local\n    hosts {\n        " + address + " own.test\n        fallthrough\n    }\n    ready\n    reload 2s\n}\n"
 }
 
 // TestDNSOptions looks at what the options make of the objects. It needs no node.
