@@ -33,7 +33,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install test unit e2e bench fuzz vet lint clean
+.PHONY: build run install test unit e2e bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -71,6 +71,10 @@ fuzz:
 	@set -e; grep -r --include='*_test.go' -o '^func Fuzz\w*' pkg | while IFS=': ' read -r file _ target; do \
 		go test -vet=off -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")"; \
 	done
+
+docs:
+	@scripts/setup.sh build
+	go test -vet=off ./pkg/config -run TestManualListsTheOptions -update
 
 vet:
 	@scripts/setup.sh build

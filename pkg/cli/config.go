@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"appliance/pkg/addon"
 	"appliance/pkg/config"
 	"appliance/pkg/datadir"
 	"appliance/pkg/role"
@@ -21,10 +20,10 @@ func configCommand() *cobra.Command {
 
 func configCheckCommand() *cobra.Command {
 	command := &cobra.Command{Use: "check", Short: "List every mistake in the configuration", Args: cobra.NoArgs}
-	flags := config.AddFlags(command.Flags())
+	flags := config.AddFlags(command.Flags()).With(role.Checks()...)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		c, err := config.Load(flags, os.Getenv)
-		if err := errors.Join(err, addon.CheckFiles(command.Context(), role.AddonOptions(c))); err != nil {
+		if err := errors.Join(err, role.CheckFiles(command.Context(), c)); err != nil {
 			return err
 		}
 		_, err = fmt.Fprintln(command.OutOrStdout(), "the configuration is valid")

@@ -21,7 +21,7 @@ import (
 func serverCommand() *cobra.Command {
 	return roleCommand("server", "Run a server", `Run a server: etcd, the apiserver, the controller-manager and the scheduler,
 and a node with containerd, the kubelet and the service proxy. Ordinary pods run
-on that node only with --schedulable.`, config.ServerOptions(), role.Server)
+on that node only with --schedulable.`, config.ServerOptions(), role.Server, role.Checks()...)
 }
 
 func agentCommand() *cobra.Command {
@@ -29,7 +29,7 @@ func agentCommand() *cobra.Command {
 this command whole. Once the machine has joined, it needs no flags.`, config.AgentOptions(), role.Agent)
 }
 
-func roleCommand(name, short, long string, options []string, run func(context.Context, config.Config, *logrus.Logger) error) *cobra.Command {
+func roleCommand(name, short, long string, options []string, run func(context.Context, config.Config, *logrus.Logger) error, checks ...config.Check) *cobra.Command {
 	command := &cobra.Command{
 		Use:   name,
 		Short: short,
@@ -45,7 +45,7 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 			return nil
 		},
 	}
-	flags := config.AddFlags(command.Flags(), options...)
+	flags := config.AddFlags(command.Flags(), options...).With(checks...)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		c, err := restart.Resume(func() (config.Config, error) { return config.Load(flags, os.Getenv) })
 		if err != nil {

@@ -23,6 +23,7 @@ const (
 type Config struct {
 	DataDir         string        `yaml:"data-dir"`
 	WriteKubeconfig string        `yaml:"write-kubeconfig"`
+	KubeconfigMode  FileMode      `yaml:"write-kubeconfig-mode"`
 	NodeName        string        `yaml:"node-name"`
 	NodeIP          []netip.Addr  `yaml:"node-ip"`
 	Join            string        `yaml:"join,omitempty"`
@@ -37,9 +38,12 @@ type Config struct {
 	LogFormat       LogFormat     `yaml:"log-format"`
 	Debug           bool          `yaml:"debug"`
 
-	Addons  Addons  `yaml:",inline"`
-	Network Network `yaml:",inline"`
-	CoreDNS CoreDNS `yaml:",inline"`
+	Addons    Addons    `yaml:",inline"`
+	Network   Network   `yaml:",inline"`
+	CoreDNS   CoreDNS   `yaml:",inline"`
+	API       API       `yaml:",inline"`
+	Datastore Datastore `yaml:",inline"`
+	Args      Args      `yaml:",inline"`
 }
 
 // Default is the configuration when nothing is set.
@@ -47,6 +51,7 @@ func Default() Config {
 	return Config{
 		DataDir:         "/var/lib/appliance",
 		WriteKubeconfig: "/etc/appliance/admin.kubeconfig",
+		KubeconfigMode:  0o600,
 		HTTPSListenPort: 6443,
 		StartupTimeout:  5 * time.Minute,
 		LogFormat:       LogText,
@@ -63,8 +68,8 @@ func Default() Config {
 
 // Network is the cluster's address plan. An agent gets it from its server.
 type Network struct {
-	Pods     netip.Prefix `json:"pods" yaml:"-"`
-	Services netip.Prefix `json:"services" yaml:"-"`
+	Pods     netip.Prefix `json:"pods" yaml:"cluster-cidr"`
+	Services netip.Prefix `json:"services" yaml:"service-cidr"`
 	DNS      netip.Addr   `json:"dns" yaml:"cluster-dns"`
 	Domain   string       `json:"domain" yaml:"cluster-domain"`
 }

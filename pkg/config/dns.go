@@ -35,9 +35,12 @@ const (
 )
 
 func dnsOptions() []option {
+	address := scalar("cluster-dns", "`address` of the cluster's DNS, in the Service range (default: its .254)",
+		func(c *Config) *netip.Addr { return &c.Network.DNS }, parseClusterDNS)
+	// Load fills it in, once the range is known.
+	address.fallback, address.reset = "", func(c *Config) { c.Network.DNS = netip.Addr{} }
 	return []option{
-		scalar("cluster-dns", "`address` of the cluster's DNS, in the Service range",
-			func(c *Config) *netip.Addr { return &c.Network.DNS }, parseClusterDNS),
+		address,
 		scalar("cluster-domain", "`domain` that Services' names end in",
 			func(c *Config) *string { return &c.Network.Domain }, parseDomain),
 		scalar("coredns-replicas", "`number` of CoreDNS's pods",
@@ -53,7 +56,7 @@ func dnsOptions() []option {
 
 func parseClusterDNS(text string) (netip.Addr, error) {
 	address, err := netip.ParseAddr(text)
-	if err != nil {
+	if err != nil || address.Zone() != "" {
 		return address, fmt.Errorf("%q is not an IP address; write one like 10.43.0.10", text)
 	}
 	return address.Unmap(), nil

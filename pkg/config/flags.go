@@ -13,14 +13,17 @@ type Flags struct {
 	file        string
 	defaultFile string
 	collectors  []*collector
+	// forAgent leaves out what only a server's ranges can decide.
+	forAgent bool
+	checks   []Check
 }
 
 // AddFlags puts --config on set, with the named options or, given none, all.
 func AddFlags(set *pflag.FlagSet, names ...string) *Flags {
-	f := &Flags{set: set, defaultFile: DefaultFile}
+	f := &Flags{set: set, defaultFile: DefaultFile, forAgent: len(names) > 0 && !slices.Contains(names, "cluster-cidr")}
 	set.StringVarP(&f.file, "config", "c", "", "config `file`; the drop-ins in FILE.d are read after it (default "+DefaultFile+")")
 	for _, o := range options() {
-		if len(names) > 0 && !slices.Contains(names, o.name) {
+		if len(names) > 0 && !slices.Contains(names, o.name) && (o.kind != kindDropped || f.forAgent) {
 			continue
 		}
 		c := &collector{option: o}
@@ -29,7 +32,14 @@ func AddFlags(set *pflag.FlagSet, names ...string) *Flags {
 		if o.kind == kindToggle {
 			flag.NoOptDefVal = "true"
 		}
+		flag.Hidden = o.kind == kindDropped
 	}
+	return f
+}
+
+// With adds checks for Load to apply, and returns f.
+func (f *Flags) With(checks ...Check) *Flags {
+	f.checks = append(f.checks, checks...)
 	return f
 }
 

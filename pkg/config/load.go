@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,7 +15,7 @@ const envPrefix = "APPLIANCE_"
 // The error lists every mistake, one a line. The Config beside it holds all
 // that could be read, for commands that should work in spite of a typo.
 func Load(flags *Flags, getenv func(string) string) (Config, error) {
-	var found mistakes
+	found := mistakes{checks: flags.checks}
 	file := flags.file
 	if file == "" && flags.set.Changed("config") {
 		found.add("--config", errEmptyPath)
@@ -30,34 +29,27 @@ func Load(flags *Flags, getenv func(string) string) (Config, error) {
 	}
 
 	c := Default()
+	c.Network.DNS = netip.Addr{}
 	for _, name := range configFiles(file, required, &found) {
 		applyFile(name, &c, &found)
 	}
 	for _, s := range append(fromEnvironment(getenv), flags.settings()...) {
 		s.apply(&c, &found)
 	}
-	for _, address := range c.NodeIP {
-		if err := c.Network.CheckNodeAddress(address); err != nil {
-			found.add("node-ip", err)
-		}
+	if !c.Network.DNS.IsValid() {
+		c.Network.DNS = c.Network.defaultDNS()
 	}
+	between := &placed{&found}
 	if len(c.NodeIP) > 0 && !slices.ContainsFunc(c.NodeIP, netip.Addr.Is4) {
-		found.add("node-ip", errors.New("it has no IPv4 address, and the cluster's ranges are IPv4; add one"))
+		between.add("node-ip", errors.New("it has no IPv4 address, and the cluster's ranges are IPv4; add one"))
 	}
-	if err := c.Network.checkDNS(); err != nil {
-		found.add("cluster-dns", err)
+	// An agent's ranges are its server's, which checks them when it joins.
+	if !flags.forAgent && c.Join == "" {
+		c.checkRanges(between)
+		c.checkAPI(between)
+		c.Datastore.check(between)
 	}
-	return c, errors.Join(found...)
-}
-
-// CheckNodeAddress refuses an address that pods or Services could also get.
-func (n Network) CheckNodeAddress(address netip.Addr) error {
-	for _, reserved := range []netip.Prefix{n.Pods, n.Services} {
-		if reserved.Contains(address) {
-			return fmt.Errorf("%s lies in the cluster's own range %s; give the node an address outside it", address, reserved)
-		}
-	}
-	return nil
+	return c, errors.Join(found.errs...)
 }
 
 // fromEnvironment passes over unknown APPLIANCE_* variables: Kubernetes itself

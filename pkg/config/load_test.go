@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -73,7 +74,7 @@ func TestLoad(t *testing.T) {
 					DataDir: "/data", WriteKubeconfig: "/k", NodeName: "box", NodeIP: []netip.Addr{netip.MustParseAddr("192.0.2.1")},
 					TLSSAN: []string{"a.example", "192.0.2.2"}, HTTPSListenPort: 7443, DisableAgent: true,
 					StartupTimeout: 90 * time.Second, LogFormat: LogJSON, Debug: true,
-					Addons: c.Addons, Network: c.Network, CoreDNS: c.CoreDNS,
+					KubeconfigMode: 0o600, Addons: c.Addons, Network: c.Network, CoreDNS: c.CoreDNS,
 				}
 			},
 		},
@@ -160,13 +161,13 @@ func TestMistakes(t *testing.T) {
 		"appending to one":     {file("debug+: true\n"), []string{"config.yaml:1: debug is not a list"}},
 		"a mistyped address":   {file("tls-san: 192.168.1.300\n"), []string{`config.yaml:1: tls-san: "192.168.1.300" is neither`}},
 		"a loopback node":      {file("node-ip: 127.0.0.1\n"), []string{"config.yaml:1: node-ip: 127.0.0.1 can't be reached"}},
-		"an IPv6 node":         {file("node-ip: 2001:db8::1\n"), []string{"node-ip: it has no IPv4 address"}},
+		"an IPv6 node":         {file("node-ip: 2001:db8::1\n"), []string{"config.yaml:1: node-ip: it has no IPv4 address"}},
 		"an empty --config":    {input{args: []string{"--config="}}, []string{"--config: the path is empty"}},
-		"a node among pods":    {file("node-ip: 10.42.0.1\n"), []string{"node-ip: 10.42.0.1 lies in the cluster's own range 10.42.0.0/16"}},
-		"DNS out of range":     {file("cluster-dns: 10.44.0.10\n"), []string{"cluster-dns: 10.44.0.10 lies outside the Service range 10.43.0.0/16"}},
-		"DNS at the API":       {file("cluster-dns: 10.43.0.1\n"), []string{"cluster-dns: 10.43.0.1 is the address of the `kubernetes` Service"}},
-		"DNS at the start":     {file("cluster-dns: 10.43.0.0\n"), []string{"cluster-dns: 10.43.0.0 is the first or the last"}},
-		"DNS at the end":       {file("cluster-dns: 10.43.255.255\n"), []string{"cluster-dns: 10.43.255.255 is the first or the last"}},
+		"a node among pods":    {file("node-ip: 10.42.0.1\n"), []string{"config.yaml:1: node-ip: 10.42.0.1 lies in the cluster's own range 10.42.0.0/16"}},
+		"DNS out of range":     {file("cluster-dns: 10.44.0.10\n"), []string{"config.yaml:1: cluster-dns: 10.44.0.10 lies outside the Service range 10.43.0.0/16"}},
+		"DNS at the API":       {file("cluster-dns: 10.43.0.1\n"), []string{"config.yaml:1: cluster-dns: 10.43.0.1 is the address of the `kubernetes` Service"}},
+		"DNS at the start":     {file("cluster-dns: 10.43.0.0\n"), []string{"config.yaml:1: cluster-dns: 10.43.0.0 is the first or the last"}},
+		"DNS at the end":       {file("cluster-dns: 10.43.255.255\n"), []string{"config.yaml:1: cluster-dns: 10.43.255.255 is the first or the last"}},
 		"two domains":          {file("cluster-domain: a b\n"), []string{`config.yaml:1: cluster-domain: "a b" is not a domain`}},
 		"an address as domain": {file("cluster-domain: '::1'\n"), []string{`config.yaml:1: cluster-domain: "::1" is not a domain`}},
 		"no replica":           {file("coredns-replicas: 0\n"), []string{`config.yaml:1: coredns-replicas: "0" is not a number of pods`}},
@@ -205,7 +206,19 @@ func TestReportStaysShort(t *testing.T) {
 
 func TestPrintedKeysAreTheOptions(t *testing.T) {
 	c := Default()
-	c.Join, c.Token, c.TokenFile, c.TokenAuthFile, c.CoreDNS.Corefile, c.CoreDNS.Image = "set", "set", "set", "set", "set", "set"
+	c.Join, c.Token, c.CoreDNS.Image = "set", "set", "set"
+	var want []string
+	for _, o := range options() {
+		if o.kind == kindPath && o.name != "token-file" {
+			if err := o.add(&c, "/set"); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if o.aliasOf == "" && o.kind != kindDropped {
+			want = append(want, o.name)
+		}
+	}
+	c.TokenFile = "set"
 	text, err := json.Marshal(c)
 	if err != nil {
 		t.Fatal(err)
@@ -214,13 +227,7 @@ func TestPrintedKeysAreTheOptions(t *testing.T) {
 	if err := json.Unmarshal(text, &printed); err != nil {
 		t.Fatal(err)
 	}
-	printed["server"] = printed["join"]
-	for _, o := range options() {
-		if printed[o.name] == nil {
-			t.Errorf("%s is not printed", o.name)
-		}
-	}
-	if len(printed) != len(options()) {
-		t.Errorf("%d keys for %d options: %s", len(printed), len(options()), text)
+	if slices.Sort(want); !slices.Equal(slices.Sorted(maps.Keys(printed)), want) {
+		t.Errorf("printed %s for %q", text, want)
 	}
 }

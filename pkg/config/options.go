@@ -4,22 +4,54 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
+
+	"github.com/spf13/pflag"
 )
+
+// group is a section of the manual.
+type group struct {
+	title         string
+	server, agent bool
+	options       []option
+}
+
+func groups() []group {
+	return []group{
+		{"Both roles", true, true, commonOptions()},
+		{"An agent's", false, true, agentOptions()},
+		{"A server's", true, false, slices.Concat(serverOptions(), rangeOptions())},
+		{"[The API](api.md)", true, false, apiOptions()},
+		{"[An external etcd](api.md#an-external-etcd)", true, false, datastoreOptions()},
+		{"[Upstream's other flags](api.md#upstreams-other-flags)", true, false, argOptions()},
+		{"[Addons](addons.md)", true, false, addonOptions()},
+		{"[DNS](dns.md)", true, false, dnsOptions()},
+	}
+}
 
 // options lists every setting. Each is a flag, a key in config.yaml and an
 // APPLIANCE_* variable under the one name.
-func options() []option { return slices.Concat(commonOptions(), serverOptions(), agentOptions()) }
+var options = sync.OnceValue(func() (all []option) {
+	for _, g := range groups() {
+		all = append(all, g.options...)
+	}
+	return append(all, droppedOptions()...)
+})
 
 // ServerOptions names the options that a server heeds.
-func ServerOptions() []string { return names(commonOptions(), serverOptions()) }
+func ServerOptions() []string { return names(func(g group) bool { return g.server }) }
 
 // AgentOptions names the options that an agent heeds.
-func AgentOptions() []string { return names(commonOptions(), agentOptions()) }
+func AgentOptions() []string { return names(func(g group) bool { return g.agent }) }
 
-func names(groups ...[]option) (all []string) {
-	for _, o := range slices.Concat(groups...) {
-		all = append(all, o.name)
+func names(heeds func(group) bool) (all []string) {
+	for _, g := range groups() {
+		for _, o := range g.options {
+			if heeds(g) {
+				all = append(all, o.name)
+			}
+		}
 	}
 	return all
 }
@@ -28,7 +60,7 @@ func commonOptions() []option {
 	return []option{
 		path("data-dir", "`directory` that holds this machine's state",
 			func(c *Config) *string { return &c.DataDir }),
-		scalar("node-name", "`name` of this node (default: the hostname)",
+		scalar("node-name", "`name` of this node, at most 63 characters (default: the hostname in lower case, or the name an agent joined with)",
 			func(c *Config) *string { return &c.NodeName }, ParseNodeName),
 		list("node-ip", "`address` of this node (default: a server's by its default route, an agent's by its route to the server)",
 			func(c *Config) *[]netip.Addr { return &c.NodeIP }, parseNodeIP),
@@ -46,28 +78,21 @@ func commonOptions() []option {
 }
 
 func serverOptions() []option {
-	return slices.Concat([]option{
-		path("write-kubeconfig", "`file` to write the admin kubeconfig to",
+	return []option{
+		path("write-kubeconfig", "`file` to write the admin kubeconfig to, at each start",
 			func(c *Config) *string { return &c.WriteKubeconfig }),
-		list("tls-san", "extra `host` name or address for the API's certificate",
-			func(c *Config) *[]string { return &c.TLSSAN }, parseHost),
-		scalar("https-listen-port", "TCP `port` of the API",
-			func(c *Config) *uint16 { return &c.HTTPSListenPort }, parsePort),
-		path("token-auth-file", "CSV `file` of the API's static tokens: token, user, uid, groups",
-			func(c *Config) *string { return &c.TokenAuthFile }),
+		scalar("write-kubeconfig-mode", "`mode` of that file, in octal; whoever can read it is the cluster's admin",
+			func(c *Config) *FileMode { return &c.KubeconfigMode }, parseFileMode),
 		toggle("disable-agent", "run the control plane only, with no node",
 			func(c *Config) *bool { return &c.DisableAgent }),
 		toggle("schedulable", "let ordinary pods run on this server, by leaving off its NoSchedule taint",
 			func(c *Config) *bool { return &c.Schedulable }),
-	}, addonOptions(), dnsOptions())
+	}
 }
 
 func agentOptions() []option {
-	join := func(c *Config) *string { return &c.Join }
-	return []option{
-		scalar("join", "`URL` of the server (default: the one last joined)", join, parseServerURL),
-		scalar("server", "k3s's name for --join `URL`", join, parseServerURL),
-	}
+	return scalar("join", "`URL` of the server, which may leave out https:// and :6443 (default: the one last joined)",
+		func(c *Config) *string { return &c.Join }, parseServerURL).alias("server")
 }
 
 type kind int
@@ -77,16 +102,31 @@ const (
 	kindPath
 	kindToggle
 	kindList
+	kindDropped
 )
+
+const repeatable = "; may be repeated"
 
 type option struct {
 	name, usage string
 	kind        kind
+	// aliasOf is the name under which it is printed, if that is another.
+	aliasOf string
+	// keepCommas is for a list whose items may hold them.
+	keepCommas bool
 	// fallback is the default as help shows it; empty for a zero value.
 	fallback string
 	reset    func(*Config)
 	// add parses one value, and stores it or appends it to the list.
 	add func(c *Config, text string) error
+}
+
+// alias gives the option, and the same under k3s's name.
+func (o option) alias(name string) []option {
+	other := o
+	placeholder, _ := pflag.UnquoteUsage(&pflag.Flag{Usage: o.usage})
+	other.name, other.aliasOf, other.usage = name, o.name, fmt.Sprintf("k3s's name for %s `%s`", o.name, placeholder)
+	return []option{o, other}
 }
 
 // displacing is for one of two ways to say a thing, of which the later stands.
@@ -142,7 +182,7 @@ func toggle(name, usage string, field func(*Config) *bool) option {
 
 func list[T comparable](name, usage string, field func(*Config) *[]T, parse func(string) (T, error)) option {
 	return option{
-		name: name, usage: usage + "; may be repeated", kind: kindList,
+		name: name, usage: usage + repeatable, kind: kindList,
 		reset: func(c *Config) { *field(c) = nil },
 		add: func(c *Config, text string) error {
 			value, err := parse(text)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -39,18 +40,40 @@ type setting struct {
 }
 
 // mistakes collects everything that is wrong with a configuration.
-type mistakes []error
+type mistakes struct {
+	errs []error
+	// mentions are where options were set, for the mistakes that show only at the end.
+	mentions []mention
+	checks   []Check
+}
+
+type mention struct{ option, origin string }
+
+// Check judges an option's values by what this package can't know.
+type Check struct {
+	Option string
+	Judge  func(text string) error
+}
 
 func (m *mistakes) add(origin string, err error) {
 	switch {
-	case len(*m) < maxMistakes:
-		*m = append(*m, fmt.Errorf("%s: %w", origin, err))
-	case len(*m) == maxMistakes:
-		*m = append(*m, errors.New("too many mistakes to list; mend these first"))
+	case len(m.errs) < maxMistakes:
+		m.errs = append(m.errs, fmt.Errorf("%s: %w", origin, err))
+	case len(m.errs) == maxMistakes:
+		m.errs = append(m.errs, errors.New("too many mistakes to list; mend these first"))
 	}
 }
 
-func (m *mistakes) full() bool { return len(*m) > maxMistakes }
+func (m *mistakes) full() bool { return len(m.errs) > maxMistakes }
+
+func (m *mistakes) judge(option, text string) error {
+	for _, check := range m.checks {
+		if check.Option == option && text != "" && !m.full() {
+			return check.Judge(text)
+		}
+	}
+	return nil
+}
 
 // apply stores the setting in c. An empty value stands for the default, except
 // that an empty path is refused: it is more likely an unset shell variable than
@@ -65,8 +88,9 @@ func (s setting) apply(c *Config, found *mistakes) {
 			found.add(v.origin, fmt.Errorf("longer than %d KiB; shorten it", maxValueLength>>10))
 			continue
 		}
+		found.mentions = append(found.mentions, mention{cmp.Or(s.option.aliasOf, s.option.name), v.origin})
 		items := []string{v.text}
-		if s.option.kind == kindList {
+		if s.option.kind == kindList && !s.option.keepCommas {
 			items = strings.Split(v.text, ",")
 		}
 		if count += len(items); count > maxListItems {
@@ -74,7 +98,12 @@ func (s setting) apply(c *Config, found *mistakes) {
 			return
 		}
 		for _, item := range items {
-			if err := s.add(c, strings.TrimSpace(item)); err != nil {
+			item = strings.TrimSpace(item)
+			err := s.add(c, item)
+			if err == nil {
+				err = found.judge(s.option.name, item)
+			}
+			if err != nil {
 				found.add(v.origin, err)
 			}
 		}

@@ -15,7 +15,7 @@ func unknownKey(key string) error {
 	plain := strings.ToLower(strings.TrimLeft(key, "-"))
 	nearest, distance := "", len(plain)/3+2
 	for _, o := range options() {
-		if d := levenshtein.ComputeDistance(plain, o.name); d < distance {
+		if d := levenshtein.ComputeDistance(plain, o.name); d < distance && o.kind != kindDropped {
 			nearest, distance = o.name, d
 		}
 	}

@@ -60,6 +60,23 @@ func parsePort(text string) (uint16, error) {
 	return uint16(port), nil
 }
 
+// FileMode is a file's permissions.
+type FileMode uint32
+
+func (m FileMode) String() string { return fmt.Sprintf("%04o", uint32(m)) }
+
+// MarshalText gives it in octal, as people write it.
+func (m FileMode) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+func parseFileMode(text string) (FileMode, error) {
+	mode, err := strconv.ParseUint(strings.TrimPrefix(text, "0o"), 8, 9)
+	// A tool that rewrites YAML turns 0644 into 420, and 0640 into 416.
+	if err != nil || mode&0o400 == 0 || mode&0o022 != 0 && mode&0o200 == 0 {
+		return 0, fmt.Errorf("%q is not a mode for a file that its owner reads; write one in octal, like \"0644\"", text)
+	}
+	return FileMode(mode), nil
+}
+
 func parseBool(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":

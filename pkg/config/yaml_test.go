@@ -12,10 +12,10 @@ import (
 	"unicode/utf16"
 )
 
-func parse(text []byte) (Config, mistakes) {
+func parse(text []byte) (Config, []error) {
 	c, found := Default(), mistakes{}
 	applyYAML("/config.yaml", text, &c, &found)
-	return c, found
+	return c, found.errs
 }
 
 func randomConfig(r *rand.Rand) Config {
@@ -31,6 +31,9 @@ func randomConfig(r *rand.Rand) Config {
 	}
 	c.HTTPSListenPort = uint16(1 + r.IntN(65535))
 	c.StartupTimeout = time.Duration(1+r.IntN(1e6)) * time.Millisecond
+	c.KubeconfigMode = []FileMode{0o600, 0o644, 0o440}[r.IntN(3)]
+	c.Args.APIServer = ArgList{"runtime-config=a/v1=true, b/v1=false", "x=#: [y]", "z"}[r.IntN(3):]
+	c.API.Advertise = []netip.Addr{{}, netip.MustParseAddr("192.0.2.1")}[r.IntN(2)]
 	c.Debug, c.DisableAgent = r.IntN(2) == 0, r.IntN(2) == 0
 	return c
 }

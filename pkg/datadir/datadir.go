@@ -30,14 +30,22 @@ func (d Dir) Etcd() string { return d.join("etcd") }
 // EtcdCreated exists once etcd has been ready, even while its disk is missing.
 func (d Dir) EtcdCreated() string { return d.join("etcd.created") }
 
-// HasEtcdData tells whether etcd has ever run here. Its directory alone doesn't
-// show that: it may be an empty disk, mounted ahead of the first start.
+// EtcdExternal exists once the cluster has data in an etcd that runs elsewhere.
+func (d Dir) EtcdExternal() string { return d.join("etcd.external") }
+
+// HasEtcdData tells whether this cluster has ever had an etcd. Its directory alone
+// doesn't show that: it may be an empty disk, mounted ahead of the first start.
 func (d Dir) HasEtcdData() (bool, error) {
-	if created, err := Exists(d.EtcdCreated()); created || err != nil {
-		return created, err
+	for _, mark := range []string{d.EtcdCreated(), d.EtcdExternal()} {
+		if exists, err := Exists(mark); exists || err != nil {
+			return exists, err
+		}
 	}
 	return Exists(filepath.Join(d.Etcd(), "member"))
 }
+
+// AuditLog is where the API's goes by default.
+func (d Dir) AuditLog() string { return d.join("audit/audit.log") }
 
 // VolumePlugins is where FlexVolume drivers are looked for.
 func (d Dir) VolumePlugins() string { return d.join("volume-plugins") }

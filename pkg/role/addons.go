@@ -26,6 +26,9 @@ func AddonOptions(c config.Config) addon.Options {
 }
 
 func (s *server) runBootstrapAddons(ctx context.Context, h *lifecycle.Handle) error {
+	if err := s.markDatastore(); err != nil {
+		return err
+	}
 	opts := AddonOptions(s.config)
 	opts.Client, opts.Ordinary = s.pki.Client(pki.Admin, s.localURL), s.pki.Client(pki.AddonManager, s.localURL)
 	opts.ServerID, opts.Tokens.CA, opts.Tokens.ServerURL = s.id, s.pki.Cert(pki.ClusterCA), s.advertisedURL()

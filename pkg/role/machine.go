@@ -27,7 +27,10 @@ func awaitNodeIP(ctx context.Context, h *lifecycle.Handle, c config.Config) erro
 	if len(c.NodeIP) == 0 {
 		return nil
 	}
-	address := firstIPv4(c.NodeIP)
+	return awaitAddress(ctx, h, firstIPv4(c.NodeIP))
+}
+
+func awaitAddress(ctx context.Context, h *lifecycle.Handle, address netip.Addr) error {
 	return h.WaitForOthers(ctx, "the address "+address.String(), func(context.Context) error {
 		return host.HasAddress(address)
 	})

@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
+	"io/fs"
+	"slices"
 	"time"
 
-	"appliance/pkg/controlplane/etcd"
-	"appliance/pkg/controlplane/listener"
 	"appliance/pkg/datadir"
-	"appliance/pkg/join"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
 	"appliance/pkg/pki"
@@ -36,17 +34,11 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 			return err
 		}
 	}
-	api := host.Port{Address: fmt.Sprintf(":%d", s.config.HTTPSListenPort), Purpose: "the API", Flag: "--https-listen-port"}
-	port, err := api.Listen()
-	if err != nil {
+	if err := s.openPort(ctx, h); err != nil {
 		return err
 	}
-	s.router = listener.New(port)
-	s.joins = s.router.For(join.Protocol)
-	for _, address := range []string{etcd.ClientAddress, etcd.PeerAddress, etcd.HTTPAddress} {
-		if err := (host.Port{Address: address, Purpose: "etcd"}).CheckFree(); err != nil {
-			return err
-		}
+	if err := s.checkDatastore(); err != nil {
+		return err
 	}
 	if s.machine, err = s.findMachine(ctx, h); err != nil {
 		return err
@@ -71,7 +63,8 @@ func (s *server) findMachine(ctx context.Context, h *lifecycle.Handle) (machine,
 	if err := awaitNodeIP(ctx, h, s.config); err != nil {
 		return machine{}, err
 	}
-	m, err := locateMachine(name, s.config, netip.Addr{})
+	// A server that keeps to one address most likely wants its node there too.
+	m, err := locateMachine(name, s.config, s.config.API.Bound())
 	if err != nil {
 		return m, err
 	}
@@ -81,18 +74,19 @@ func (s *server) findMachine(ctx context.Context, h *lifecycle.Handle) (machine,
 	return m, nil
 }
 
-func (s *server) advertisedURL() string {
-	return "https://" + netip.AddrPortFrom(s.machine.address, s.config.HTTPSListenPort).String()
-}
-
 // preparePKI makes or renews the certificates, and hands out the admin's.
 func (s *server) preparePKI(ctx context.Context, h *lifecycle.Handle) error {
 	hasData, err := s.dir.HasEtcdData()
 	if err != nil {
 		return err
 	}
+	hasData = hasData || s.hasExternalData
+	hosts := append(slices.Clone(s.config.TLSSAN), s.advertised().String())
+	if bound := s.config.API.Bound(); bound.IsValid() {
+		hosts = append(hosts, bound.String())
+	}
 	leaves := pki.ServerLeaves(pki.ServerFacts{
-		NodeName: s.machine.name, NodeAddresses: s.machine.addresses, ExtraHosts: s.config.TLSSAN,
+		NodeName: s.machine.name, NodeAddresses: s.machine.addresses, ExtraHosts: hosts,
 		APIService: s.config.Network.APIService(), ClusterDomain: s.config.Network.Domain,
 	})
 	if !s.config.DisableAgent {
@@ -100,6 +94,9 @@ func (s *server) preparePKI(ctx context.Context, h *lifecycle.Handle) error {
 	}
 	issued, err := s.pki.Ensure(leaves, hasData, time.Now())
 	if err != nil {
+		return err
+	}
+	if err := s.keepRanges(hasData); err != nil {
 		return err
 	}
 	for _, certificate := range issued {
@@ -112,7 +109,7 @@ func (s *server) preparePKI(ctx context.Context, h *lifecycle.Handle) error {
 	if err != nil {
 		return err
 	}
-	if err := datadir.WriteFile(s.config.WriteKubeconfig, kubeconfig, 0o600); err != nil {
+	if err := datadir.WriteFile(s.config.WriteKubeconfig, kubeconfig, fs.FileMode(cmp.Or(s.config.KubeconfigMode, 0o600))); err != nil {
 		return fmt.Errorf("%w; --write-kubeconfig names another place", err)
 	}
 	if err := s.record.SetAccess(s.advertisedURL(), s.config.WriteKubeconfig); err != nil {

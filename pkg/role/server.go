@@ -4,14 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 
 	"github.com/sirupsen/logrus"
 
 	"appliance/pkg/addon"
 	"appliance/pkg/config"
-	"appliance/pkg/controlplane/apiserver"
 	"appliance/pkg/controlplane/controllers"
-	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/controlplane/leader"
 	"appliance/pkg/controlplane/listener"
 	"appliance/pkg/controlplane/scheduler"
@@ -20,14 +19,13 @@ import (
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/registration"
 	"appliance/pkg/pki"
-	"appliance/pkg/tokenfile"
 )
 
 // Server runs the server role until ctx ends or a component fails. It can be
 // called once in a process, which must exit when it returns or, if the error is
 // a restart.Request, start over.
 func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
-	s := &server{election: leader.NewElection(), node: node{
+	s := &server{election: leader.NewElection(), files: filesOf(c), node: node{
 		process:  newProcess(c, log),
 		localURL: fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort),
 		isServer: true,
@@ -35,12 +33,12 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		taints:   registration.Taints(c.Schedulable),
 	}}
 	s.pki = pki.Store(s.dir.PKI())
-	components := []lifecycle.Component{
+	components := slices.Concat([]lifecycle.Component{
 		{Name: "host", Run: s.prepareHost},
-		{Name: "pki", After: []string{"host"}, Run: s.preparePKI},
-		{Name: "etcd", After: []string{"pki"}, Run: s.runEtcd},
+		{Name: "files", After: []string{"host"}, Run: s.followFiles},
+	}, s.datastoreComponents(), []lifecycle.Component{
 		{Name: "listener", After: []string{"host"}, Run: s.runListener},
-		{Name: "apiserver", After: []string{"etcd", "listener"}, Run: s.runAPIServer},
+		{Name: "apiserver", After: []string{"files", "pki", "etcd", "listener"}, Run: s.runAPIServer},
 		{Name: "bootstrap-addons", After: []string{"apiserver"}, Run: s.runBootstrapAddons},
 		{Name: "dns-address", After: []string{"bootstrap-addons"}, Run: s.settleDNSAddress},
 		{Name: "join-service", After: []string{"dns-address"}, Run: s.runJoinService},
@@ -49,7 +47,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "scheduler", After: []string{"leader"}, Run: s.election.Lead(s.runScheduler)},
 		lifecycle.Barrier("control-plane", "controller-manager", "scheduler"),
 		{Name: "addons", After: []string{"control-plane"}, Run: s.election.Lead(s.runAddons)},
-	}
+	})
 	if !c.Addons.Disables(config.FeatureCoreDNS) && !c.Addons.Disables(config.FeatureAddonManager) {
 		components = append(components, lifecycle.Component{Name: "dns-spread", After: []string{"addons"}, Run: s.election.Lead(s.spreadDNS)})
 	}
@@ -63,6 +61,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 type server struct {
 	node
 	election *leader.Election
+	files    ownFiles
 
 	// These are set by the host component, which all others come after.
 	id     string
@@ -70,6 +69,8 @@ type server struct {
 	router *listener.Router
 	joins  net.Listener
 
+	// hasExternalData is set by the etcd component.
+	hasExternalData bool
 	// addons is set by the bootstrap-addons component.
 	addons *addon.Manager
 }
@@ -88,26 +89,6 @@ func (s *server) runJoinService(ctx context.Context, h *lifecycle.Handle) error 
 	return join.Serve(ctx, h, opts)
 }
 
-func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
-	return etcd.Run(ctx, h, etcd.Options{Name: s.id, Dir: s.dir.Etcd(), Created: s.dir.EtcdCreated(), PKI: s.pki, Abort: s.abort})
-}
-
-func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
-	domains, err := s.dir.FormerDomains(s.config.Network.Domain)
-	if err != nil {
-		return err
-	}
-	opts := apiserver.Options{
-		Listener: s.router.Default(), LocalURL: s.localURL, Advertise: s.machine.address,
-		Services: s.config.Network.Services, ClusterDomain: s.config.Network.Domain, FormerDomains: domains,
-		EtcdURL: etcd.ClientURL, PKI: s.pki,
-	}
-	if s.config.TokenAuthFile != "" {
-		opts.Tokens = tokenfile.NewAuthenticator(s.config.TokenAuthFile)
-	}
-	return apiserver.Run(ctx, h, opts)
-}
-
 func (s *server) runElection(ctx context.Context, h *lifecycle.Handle) error {
 	return s.election.Run(ctx, h, leader.Options{Identity: s.id, Client: s.pki.Client(pki.Elector, s.localURL)})
 }
@@ -116,11 +97,12 @@ func (s *server) runControllers(ctx context.Context, h *lifecycle.Handle) error 
 	return controllers.Run(ctx, h, controllers.Options{
 		LocalURL: s.localURL, Pods: s.config.Network.Pods, Services: s.config.Network.Services,
 		VolumePluginDir: s.dir.VolumePlugins(), PKI: s.pki,
+		ServiceAccountKey: s.copyOf(s.files.serviceAccountKey), Extra: s.config.Args.Controllers,
 	})
 }
 
 func (s *server) runScheduler(ctx context.Context, h *lifecycle.Handle) error {
-	return scheduler.Run(ctx, h, scheduler.Options{LocalURL: s.localURL, PKI: s.pki})
+	return scheduler.Run(ctx, h, scheduler.Options{LocalURL: s.localURL, PKI: s.pki, Extra: s.config.Args.Scheduler})
 }
 
 func (s *server) runRegistration(ctx context.Context, h *lifecycle.Handle) error {

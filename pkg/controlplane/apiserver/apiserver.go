@@ -58,7 +58,11 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 // over the signals and the log.
 func complete(ctx context.Context, opts Options) (completed options.CompletedOptions, err error) {
 	s := options.NewServerRunOptions()
-	if err := flags.Parse(s.Flags(), opts.args()); err != nil {
+	sets := s.Flags()
+	if err := flags.Parse(sets, opts.args(flags.Extra(sets, opts.Extra)...)); err != nil {
+		return completed, err
+	}
+	if err := opts.Own.apply(s, opts.ClusterDomain); err != nil {
 		return completed, err
 	}
 	address, ok := opts.Listener.Addr().(*net.TCPAddr)

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -44,5 +45,26 @@ func TestFailingChecks(t *testing.T) {
 	body := "[+]ping ok\n[-]etcd failed: reason withheld\n[-]poststarthook/rbac/bootstrap-roles failed: reason withheld\nreadyz check failed\n"
 	if got := failingChecks(body); !slices.Equal(got, []string{"etcd", "poststarthook/rbac/bootstrap-roles"}) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOwnCertificateLeavesTheClustersNamesAlone(t *testing.T) {
+	got := outsideNames([]string{"API.example.com", "*.example.com", "127.0.0.1", "::1", "*", "Kubernetes", "*.default.svc", "kubernetes.default.svc.edge.test"}, "edge.test")
+	if !slices.Equal(got, []string{"api.example.com", "*.example.com"}) {
+		t.Errorf("it is served for %q", got)
+	}
+}
+
+func TestExtraFlags(t *testing.T) {
+	s := options.NewServerRunOptions()
+	opts := Options{Advertise: netip.MustParseAddr("192.0.2.1"), ClusterDomain: "edge.test", Access: Access{EnableAdmission: []string{"A"}}}
+	if err := flags.Parse(s.Flags(), opts.args("--authorization-config=/file", "--disable-admission-plugins=NodeRestriction", "--enable-admission-plugins=B", "--audit-log-maxbackup=9")); err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(s.Authorization.Modes, s.Admission.GenericAdmission.EnablePlugins, s.Audit.LogOptions.MaxBackups); got != "[] [A B] 9" {
+		t.Errorf("got %s", got)
+	}
+	if got := EtcdPrefix(nil) + EtcdPrefix([]string{"etcd-prefix=a", "profiling=false,etcd-prefix=b/"}); got != "/registry/b" {
+		t.Errorf("the prefixes are %s", got)
 	}
 }

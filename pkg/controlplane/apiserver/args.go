@@ -1,11 +1,19 @@
 package apiserver
 
 import (
+	"cmp"
+	"fmt"
 	"net"
 	"net/netip"
+	"path"
+	"slices"
+	"strings"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
+	"appliance/pkg/controlplane/etcd"
+	"appliance/pkg/controlplane/flags"
 	"appliance/pkg/pki"
 )
 
@@ -22,53 +30,123 @@ type Options struct {
 	// FormerDomains are those whose service-account tokens are still accepted.
 	FormerDomains []string
 	EtcdURL       string
-	PKI           pki.Store
+	// ExternalEtcd, if it has URLs, stands in for the one at EtcdURL.
+	ExternalEtcd etcd.External
+	PKI          pki.Store
 	// Tokens, if set, knows further bearer tokens.
 	Tokens authenticator.Token
+
+	Own           Own
+	Access        Access
+	RuntimeConfig []string
+	// Extra are the items of a config.ArgList.
+	Extra []string
 }
 
-func (o Options) args() []string {
-	// The first issuer signs.
-	var issuers []string
-	for _, domain := range append([]string{o.ClusterDomain}, o.FormerDomains...) {
-		issuers = append(issuers, "--service-account-issuer=https://kubernetes.default.svc."+domain)
+// Access is who may do what, and what is recorded of it. Its zero value gives the defaults.
+type Access struct {
+	AuthenticationConfig string
+	// Modes are the authorizers.
+	Modes                     []string
+	PolicyFile, WebhookConfig string
+
+	AllowPrivileged                   bool
+	EnableAdmission, DisableAdmission []string
+	AuditPolicy, AuditLog             string
+}
+
+// EtcdPrefix is what the keys start with, given the items of Options.Extra.
+func EtcdPrefix(extra []string) string {
+	s := options.NewServerRunOptions()
+	all := append([]string{s.Etcd.StorageConfig.Prefix}, flags.Values(flags.Extra(s.Flags(), extra), "etcd-prefix")...)
+	return strings.TrimSuffix(path.Join("/", all[len(all)-1]), "/")
+}
+
+// args puts the user's last, so that they replace our values and add to our lists.
+func (o Options) args(extra ...string) []string {
+	// The first issuer signs, so the user's are the exception.
+	var issuers, rest []string
+	for _, arg := range extra {
+		if strings.HasPrefix(arg, "--service-account-issuer=") {
+			issuers = append(issuers, arg)
+		} else {
+			rest = append(rest, arg)
+		}
 	}
-	return append(issuers, []string{
-		"--advertise-address=" + o.Advertise.String(),
-		"--service-cluster-ip-range=" + o.Services.String(),
-		"--tls-cert-file=" + o.PKI.Cert(pki.APIServer),
-		"--tls-private-key-file=" + o.PKI.Key(pki.APIServer),
+	for _, domain := range append([]string{o.ClusterDomain}, o.FormerDomains...) {
+		if ours := "--service-account-issuer=https://kubernetes.default.svc." + domain; !slices.Contains(issuers, ours) {
+			issuers = append(issuers, ours)
+		}
+	}
+	return slices.Concat(issuers, o.Access.args(extra), o.etcdArgs(),
+		optional("runtime-config", o.RuntimeConfig...), optional("service-account-key-file", o.Own.ServiceAccountKey), []string{
+			"--advertise-address=" + o.Advertise.String(),
+			"--service-cluster-ip-range=" + o.Services.String(),
+			"--tls-cert-file=" + o.PKI.Cert(pki.APIServer),
+			"--tls-private-key-file=" + o.PKI.Key(pki.APIServer),
 
-		"--client-ca-file=" + o.PKI.Cert(pki.ClusterCA),
-		"--authorization-mode=Node,RBAC",
-		"--enable-admission-plugins=NodeRestriction",
+			"--client-ca-file=" + o.PKI.Cert(pki.ClusterCA),
+			"--encryption-provider-config=" + o.PKI.EncryptionConfig(),
 
+			"--service-account-key-file=" + o.PKI.ServiceAccountKey(),
+			"--service-account-signing-key-file=" + cmp.Or(o.Own.ServiceAccountKey, o.PKI.ServiceAccountKey()),
+
+			"--kubelet-certificate-authority=" + o.PKI.Cert(pki.KubeletCA),
+			"--kubelet-client-certificate=" + o.PKI.Cert(pki.KubeletClient),
+			"--kubelet-client-key=" + o.PKI.Key(pki.KubeletClient),
+			// Upstream tries the hostname first, which small networks can't resolve.
+			"--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname",
+
+			"--requestheader-client-ca-file=" + o.PKI.Cert(pki.FrontProxyCA),
+			"--requestheader-allowed-names=" + pki.FrontProxyUser,
+			"--requestheader-username-headers=X-Remote-User",
+			"--requestheader-uid-headers=X-Remote-Uid",
+			"--requestheader-group-headers=X-Remote-Group",
+			"--requestheader-extra-headers-prefix=X-Remote-Extra-",
+			"--proxy-client-cert-file=" + o.PKI.Cert(pki.FrontProxyClient),
+			"--proxy-client-key-file=" + o.PKI.Key(pki.FrontProxyClient),
+
+			// Without these, one open watch holds a shutdown for a minute.
+			"--shutdown-watch-termination-grace-period=2s",
+			"--shutdown-send-retry-after=true",
+		}, rest)
+}
+
+func (o Options) etcdArgs() []string {
+	if e := o.ExternalEtcd; len(e.URLs) > 0 {
+		return slices.Concat(optional("etcd-servers", e.URLs...), optional("etcd-cafile", e.CA), optional("etcd-certfile", e.Pair), optional("etcd-keyfile", e.Pair))
+	}
+	return []string{
 		"--etcd-servers=" + o.EtcdURL,
 		"--etcd-cafile=" + o.PKI.Cert(pki.EtcdCA),
 		"--etcd-certfile=" + o.PKI.Cert(pki.EtcdClient),
 		"--etcd-keyfile=" + o.PKI.Key(pki.EtcdClient),
-		"--encryption-provider-config=" + o.PKI.EncryptionConfig(),
+	}
+}
 
-		"--service-account-key-file=" + o.PKI.ServiceAccountKey(),
-		"--service-account-signing-key-file=" + o.PKI.ServiceAccountKey(),
+func (a Access) args(extra []string) []string {
+	// Upstream refuses a file of authorizers beside any mode.
+	if len(a.Modes) == 0 && len(flags.Values(extra, "authorization-config")) == 0 {
+		a.Modes = defaultModes()
+	}
+	const restriction = "NodeRestriction"
+	if disabled := strings.Join(append(flags.Values(extra, "disable-admission-plugins"), a.DisableAdmission...), ","); !strings.Contains(disabled, restriction) {
+		a.EnableAdmission = append([]string{restriction}, a.EnableAdmission...)
+	}
+	return slices.Concat(
+		optional("authentication-config", a.AuthenticationConfig), optional("authorization-mode", a.Modes...),
+		optional("authorization-policy-file", a.PolicyFile), optional("authorization-webhook-config-file", a.WebhookConfig),
+		optional("enable-admission-plugins", a.EnableAdmission...), optional("disable-admission-plugins", a.DisableAdmission...),
+		optional("audit-policy-file", a.AuditPolicy), optional("audit-log-path", a.AuditLog),
+		// Upstream's 100 old files of 100 MB would fill a small disk.
+		[]string{"--audit-log-maxbackup=4", fmt.Sprint("--allow-privileged=", a.AllowPrivileged)},
+	)
+}
 
-		"--kubelet-certificate-authority=" + o.PKI.Cert(pki.KubeletCA),
-		"--kubelet-client-certificate=" + o.PKI.Cert(pki.KubeletClient),
-		"--kubelet-client-key=" + o.PKI.Key(pki.KubeletClient),
-		// Upstream tries the hostname first, which small networks can't resolve.
-		"--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname",
-
-		"--requestheader-client-ca-file=" + o.PKI.Cert(pki.FrontProxyCA),
-		"--requestheader-allowed-names=" + pki.FrontProxyUser,
-		"--requestheader-username-headers=X-Remote-User",
-		"--requestheader-uid-headers=X-Remote-Uid",
-		"--requestheader-group-headers=X-Remote-Group",
-		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
-		"--proxy-client-cert-file=" + o.PKI.Cert(pki.FrontProxyClient),
-		"--proxy-client-key-file=" + o.PKI.Key(pki.FrontProxyClient),
-
-		// Without these, one open watch holds a shutdown for a minute.
-		"--shutdown-watch-termination-grace-period=2s",
-		"--shutdown-send-retry-after=true",
-	}...)
+// optional is the flag, unless it has no value.
+func optional(name string, values ...string) []string {
+	if value := strings.Join(values, ","); value != "" {
+		return []string{"--" + name + "=" + value}
+	}
+	return nil
 }

@@ -3,31 +3,40 @@ package apiserver
 import (
 	"context"
 
+	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/group"
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
 	"k8s.io/apiserver/pkg/authentication/request/union"
 	"k8s.io/apiserver/pkg/authentication/request/websocket"
 	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/util/webhook"
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+	aggregator "k8s.io/kube-aggregator/pkg/apiserver/scheme"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	"k8s.io/kubernetes/pkg/controlplane"
+	builder "k8s.io/kubernetes/pkg/controlplane/apiserver"
+	"k8s.io/kubernetes/pkg/generated/openapi"
 )
 
-// serve takes the steps of upstream's app.Run. Between two of them it adds tokens,
-// if there are any: upstream's own token file is read only once.
+// serve takes the steps of upstream's app.Run.
 func serve(ctx context.Context, opts options.CompletedOptions, tokens authenticator.Token) (err error) {
 	if opts.InformerName, err = cache.NewInformerName("kube-apiserver"); err != nil {
 		return err
 	}
-	config, err := app.NewConfig(opts)
+	config, err := newConfig(opts, func(generic *server.Config, shared informers.SharedInformerFactory) error {
+		// Upstream's own token file is read only once.
+		if tokens != nil {
+			acceptTokens(&generic.Authentication, tokens)
+		}
+		return authorizeOwnParts(ctx, generic, shared, opts.Authorization)
+	})
 	if err != nil {
 		return err
-	}
-	if tokens != nil {
-		// The aggregator admits requests, and the one behind it answers TokenReviews.
-		acceptTokens(&config.Aggregator.GenericConfig.Authentication, tokens)
-		acceptTokens(&config.KubeAPIs.ControlPlane.Generic.Authentication, tokens)
 	}
 	completed, err := config.Complete()
 	if err != nil {
@@ -42,6 +51,30 @@ func serve(ctx context.Context, opts options.CompletedOptions, tokens authentica
 		return err
 	}
 	return prepared.Run(ctx)
+}
+
+// newConfig gives what upstream's app.NewConfig would. It lets amend at the part that
+// all three servers share, before they and the admission plugins take their copies.
+func newConfig(opts options.CompletedOptions, amend func(*server.Config, informers.SharedInformerFactory) error) (*app.Config, error) {
+	schemes := []*runtime.Scheme{legacyscheme.Scheme, extensions.Scheme, aggregator.Scheme}
+	generic, shared, storage, err := builder.BuildGenericConfig(opts.CompletedOptions, schemes, controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions, opts.InformerName)
+	if err == nil {
+		err = amend(generic, shared)
+	}
+	if err != nil {
+		return nil, err
+	}
+	core, services, plugins, err := app.CreateKubeAPIServerConfig(opts, generic, shared, storage)
+	if err != nil {
+		return nil, err
+	}
+	config, plane := &app.Config{Options: opts, KubeAPIs: core}, core.ControlPlane
+	webhooks := webhook.NewDefaultAuthenticationInfoResolverWrapper(plane.ProxyTransport, generic.EgressSelector, generic.LoopbackClientConfig, generic.TracerProvider)
+	if config.ApiExtensions, err = builder.CreateAPIExtensionsConfig(*generic, shared, plugins, opts.CompletedOptions, opts.MasterCount, services, webhooks); err != nil {
+		return nil, err
+	}
+	config.Aggregator, err = builder.CreateAggregatorConfig(*generic, opts.CompletedOptions, shared, services, plane.ProxyTransport, plane.PeerProxy, plugins)
+	return config, err
 }
 
 // acceptTokens asks tokens about the requests that all other ways have refused.

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"net/netip"
 
 	"appliance/pkg/pki"
@@ -14,6 +15,10 @@ type Options struct {
 	Services        netip.Prefix
 	VolumePluginDir string
 	PKI             pki.Store
+	// ServiceAccountKey, if set, signs in place of the cluster's.
+	ServiceAccountKey string
+	// Extra are the items of a config.ArgList.
+	Extra []string
 }
 
 func (o Options) args() []string {
@@ -30,7 +35,7 @@ func (o Options) args() []string {
 		"--kube-api-burst=200",
 
 		"--root-ca-file=" + o.PKI.Cert(pki.ClusterCA),
-		"--service-account-private-key-file=" + o.PKI.ServiceAccountKey(),
+		"--service-account-private-key-file=" + cmp.Or(o.ServiceAccountKey, o.PKI.ServiceAccountKey()),
 
 		"--allocate-node-cidrs=true",
 		"--cluster-cidr=" + o.Pods.String(),

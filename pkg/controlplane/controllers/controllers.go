@@ -29,7 +29,8 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	known, disabled, aliases := app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases()
-	if err := flags.Parse(s.Flags(known, disabled, aliases), opts.args()); err != nil {
+	sets := s.Flags(known, disabled, aliases)
+	if err := flags.Parse(sets, append(opts.args(), flags.Extra(sets, opts.Extra)...)); err != nil {
 		return err
 	}
 	config, err := s.Config(ctx, known, disabled, aliases)
@@ -54,6 +55,20 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		cache.ResetInformerNamesForTesting()
 	}
 	return err
+}
+
+// CheckArg judges an item of Options.Extra.
+func CheckArg(item string) error {
+	s, err := options.NewKubeControllerManagerOptions()
+	if err != nil {
+		return err
+	}
+	return flags.Check(s.Flags(app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases()), item, append([]flags.Reserved{
+		flags.Ours("cluster-cidr"),
+		{Names: "service-cluster-ip-range", Why: "use the option service-cidr"},
+		{Names: "service-account-private-key-file", Why: "use the option service-account-key-file"},
+		{Names: "use-service-account-credentials", Why: "the controllers have their rights only as service accounts; leave it out"},
+	}, flags.Beside...)...)
 }
 
 func healthz(client kubernetes.Interface) lifecycle.Probe {

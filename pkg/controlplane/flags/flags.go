@@ -12,11 +12,7 @@ import (
 
 // Parse applies args to the options behind sets.
 func Parse(sets cliflag.NamedFlagSets, args []string) error {
-	all := pflag.NewFlagSet("", pflag.ContinueOnError)
-	all.SetOutput(io.Discard)
-	for _, name := range sets.Order {
-		all.AddFlagSet(sets.FlagSets[name])
-	}
+	all := merge(sets)
 	if err := all.Parse(args); err != nil {
 		return err
 	}
@@ -24,4 +20,13 @@ func Parse(sets cliflag.NamedFlagSets, args []string) error {
 		return fmt.Errorf("%q is not a flag; write --name=value", all.Arg(0))
 	}
 	return nil
+}
+
+func merge(sets cliflag.NamedFlagSets) *pflag.FlagSet {
+	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+	all.SetOutput(io.Discard)
+	for _, name := range sets.Order {
+		all.AddFlagSet(sets.FlagSets[name])
+	}
+	return all
 }

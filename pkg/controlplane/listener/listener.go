@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"appliance/pkg/lifecycle"
 )
 
@@ -20,20 +22,25 @@ const helloTimeout = 30 * time.Second
 
 // Router splits one listener into several.
 type Router struct {
-	port     net.Listener
+	ports    []net.Listener
 	fallback *branch
 	branches []*branch
 }
 
 // New takes the listener over.
-func New(port net.Listener) *Router { return &Router{port: port, fallback: newBranch(port, "")} }
+func New(port net.Listener) *Router {
+	return &Router{ports: []net.Listener{port}, fallback: newBranch(port, "")}
+}
+
+// Add takes over listeners at further addresses. It must be called before Run.
+func (r *Router) Add(ports ...net.Listener) { r.ports = append(r.ports, ports...) }
 
 // Default gets all that no other listener does, even what isn't TLS.
 func (r *Router) Default() net.Listener { return r.fallback }
 
 // For gets the connections that ask for protocol. It must be called before Run.
 func (r *Router) For(protocol string) net.Listener {
-	b := newBranch(r.port, protocol)
+	b := newBranch(r.ports[0], protocol)
 	r.branches = append(r.branches, b)
 	return b
 }
@@ -42,11 +49,17 @@ func (r *Router) For(protocol string) net.Listener {
 // listeners that it feeds: an apiserver that is left running would panic.
 func (r *Router) Run(ctx context.Context, h *lifecycle.Handle) error {
 	h.Ready()
-	return h.Accept(ctx, r.port, func(conn net.Conn) {
-		if !r.route(ctx, conn) {
-			_ = conn.Close()
-		}
-	})
+	group, ctx := errgroup.WithContext(ctx)
+	for _, port := range r.ports {
+		group.Go(func() error {
+			return h.Accept(ctx, port, func(conn net.Conn) {
+				if !r.route(ctx, conn) {
+					_ = conn.Close()
+				}
+			})
+		})
+	}
+	return group.Wait()
 }
 
 func (r *Router) route(ctx context.Context, conn net.Conn) (taken bool) {

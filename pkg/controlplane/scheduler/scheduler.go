@@ -21,6 +21,8 @@ type Options struct {
 	// LocalURL is the apiserver's.
 	LocalURL string
 	PKI      pki.Store
+	// Extra are the items of a config.ArgList.
+	Extra []string
 }
 
 func (o Options) args() []string {
@@ -32,6 +34,12 @@ func (o Options) args() []string {
 	}
 }
 
+// CheckArg judges an item of Options.Extra.
+func CheckArg(item string) error {
+	return flags.Check(*options.NewOptions().Flags, item,
+		append([]flags.Reserved{{Names: "write-config-to", Why: "it would end the process; leave it out"}}, flags.Beside...)...)
+}
+
 // Run is the component. It is ready once it has seen the whole cluster, and may
 // run again after it has returned.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
@@ -39,8 +47,15 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	s := options.NewOptions()
-	if err := flags.Parse(*s.Flags, opts.args()); err != nil {
+	if err := flags.Parse(*s.Flags, append(opts.args(), flags.Extra(*s.Flags, opts.Extra)...)); err != nil {
 		return err
+	}
+	if s.ConfigFile != "" {
+		copied, err := withKubeconfig(s.ConfigFile, opts.PKI.Kubeconfig(pki.Scheduler))
+		if err != nil {
+			return err
+		}
+		s.ConfigFile = copied
 	}
 	config, scheduler, err := app.Setup(ctx, s)
 	if err != nil {

@@ -124,7 +124,7 @@ func HasAddress(address netip.Addr) error {
 		return err
 	}
 	if !slices.Contains(parseAddresses(all), address) {
-		return errors.New("no interface has it; bring the network up, or correct --node-ip")
+		return errors.New("no interface has it; bring the network up, or correct the option that names it")
 	}
 	return nil
 }

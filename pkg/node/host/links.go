@@ -9,6 +9,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"appliance/pkg/config"
 )
 
 // The apiserver refuses to advertise loopback, since pods can't reach it there.
@@ -16,7 +18,7 @@ import (
 // of link, and not all have dummy. It stays when the process ends, as pods do.
 const (
 	bridgeName    = "appliance0"
-	bridgeAddress = "10.44.0.1"
+	bridgeAddress = config.StandIn
 )
 
 func ensureBridge() (netip.Addr, error) {

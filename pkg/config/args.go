@@ -1,0 +1,55 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Args are further flags for upstream's components.
+type Args struct {
+	APIServer   ArgList `yaml:"kube-apiserver-arg"`
+	Controllers ArgList `yaml:"kube-controller-manager-arg"`
+	Scheduler   ArgList `yaml:"kube-scheduler-arg"`
+}
+
+// ArgList holds flags as NAME=VALUE or NAME, with no dashes in front. One item may
+// hold several with commas between, which only the component can tell from those in a value.
+type ArgList []string
+
+// Has tells whether the flag may be among them.
+func (l ArgList) Has(name string) bool {
+	return slices.ContainsFunc(l, regexp.MustCompile(`(^|,)[\s-]*`+regexp.QuoteMeta(name)+`=`).MatchString)
+}
+
+func argOptions() []option {
+	args := func(component string, field func(*Config) *ArgList) option {
+		o := list(component+"-arg", "`flag` for upstream's "+component+", as NAME=VALUE",
+			func(c *Config) *[]string { return (*[]string)(field(c)) }, parseArg)
+		o.keepCommas = true
+		return o
+	}
+	return []option{
+		args("kube-apiserver", func(c *Config) *ArgList { return &c.Args.APIServer }),
+		args("kube-controller-manager", func(c *Config) *ArgList { return &c.Args.Controllers }),
+		args("kube-scheduler", func(c *Config) *ArgList { return &c.Args.Scheduler }),
+	}
+}
+
+var argStart = regexp.MustCompile(`^[a-zA-Z][\w.-]*($|[=,])`)
+
+func parseArg(text string) (string, error) {
+	if text = strings.TrimLeft(text, "-"); !argStart.MatchString(text) {
+		return "", errors.New("not a flag; write NAME=VALUE, with no space before the =")
+	}
+	return parseText(text)
+}
+
+func parseText(text string) (string, error) {
+	if strings.ContainsFunc(text, func(r rune) bool { return r == unicode.ReplacementChar || unicode.IsControl(r) }) {
+		return "", errors.New("it holds a line break, a control character or invalid UTF-8; give each value a line that starts with `- `")
+	}
+	return text, nil
+}

@@ -1,0 +1,39 @@
+package config
+
+import "fmt"
+
+// dropped are options that Kubernetes once had, and what to use instead.
+var dropped = []struct{ name, instead string }{
+	{"basic-auth-file", "token-auth-file, client certificates, or OIDC through authentication-config"},
+	{"insecure-port", "the admin kubeconfig or `appliance kubectl proxy`, as the API speaks only HTTPS"},
+	{"insecure-bind-address", "bind-address, as the API speaks only HTTPS"},
+	{"storage-backend", "nothing, as etcd 3 is the only store; migrate an etcd 2's data with etcd's own tools"},
+	{"kubelet-https", "nothing, as the API reaches kubelets only by HTTPS, with certificates that it makes itself"},
+}
+
+// Dropped refuses an option that Kubernetes no longer has, and is nil for any other.
+func Dropped(name string) error {
+	for _, d := range dropped {
+		if d.name == name {
+			return fmt.Errorf("upstream has dropped what %s did; use %s", name, d.instead)
+		}
+	}
+	return nil
+}
+
+// droppedOptions are in no help and no role. They exist to be refused in each source alike.
+func droppedOptions() (all []option) {
+	for _, d := range dropped {
+		all = append(all, option{
+			name: d.name, kind: kindDropped, reset: func(*Config) {},
+			add: func(_ *Config, text string) error {
+				// Old files say what has since become the only way.
+				if setting := d.name + "=" + text; setting == "insecure-port=0" || setting == "storage-backend=etcd3" || setting == "kubelet-https=true" {
+					return nil
+				}
+				return Dropped(d.name)
+			},
+		})
+	}
+	return all
+}

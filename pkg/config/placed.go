@@ -1,0 +1,40 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+)
+
+// placed collects the mistakes that lie between options, at the place where one was last set.
+type placed struct{ *mistakes }
+
+func (p *placed) add(option string, err error) { p.mistakes.add(p.place(option), err) }
+
+func (p *placed) place(option string) string {
+	for _, m := range slices.Backward(p.mentions) {
+		if m.option == option {
+			return m.origin
+		}
+	}
+	return option
+}
+
+// oneOf is the first of two options, unless only the second was set.
+func (p *placed) oneOf(first, second string) string {
+	if p.place(first) == first {
+		return second
+	}
+	return first
+}
+
+// part is an option that is of no use without others.
+type part struct{ option, value string }
+
+func (p *placed) together(parts ...part) {
+	given := slices.IndexFunc(parts, func(o part) bool { return o.value != "" })
+	for _, o := range parts {
+		if given >= 0 && o.value == "" {
+			p.add(parts[given].option, fmt.Errorf("it goes with %s; set that too", o.option))
+		}
+	}
+}

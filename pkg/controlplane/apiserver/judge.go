@@ -1,0 +1,96 @@
+package apiserver
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	configapi "k8s.io/apiserver/pkg/apis/apiserver"
+	"k8s.io/apiserver/pkg/apis/apiserver/install"
+	"k8s.io/apiserver/pkg/audit/policy"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+	abacv1beta1 "k8s.io/kubernetes/pkg/apis/abac/v1beta1"
+	"k8s.io/kubernetes/pkg/auth/authorizer/abac"
+	"k8s.io/kubernetes/pkg/serviceaccount"
+	"sigs.k8s.io/yaml"
+)
+
+// These judge the text of a user's file as the apiserver's start will, where a mistake ends the process.
+
+// JudgeServing judges Own.ServingPair.
+func JudgeServing(text []byte, domain string) error {
+	chain, err := cert.ParseCertsPEM(text)
+	if err == nil && len(outsideNames(chain[0].DNSNames, domain)) == 0 {
+		return errors.New("the certificate has no DNS name that clients outside could ask for; give one with such a subject alternative name")
+	}
+	return err
+}
+
+// JudgeProxy judges Own.ProxyPair.
+func JudgeProxy(text []byte) error {
+	chain, err := cert.ParseCertsPEM(text)
+	if err == nil && chain[0].Subject.CommonName == "" {
+		return errors.New("the certificate has no common name, by which extension servers would know it; give one that has")
+	}
+	return err
+}
+
+// JudgeTokenKey judges Own.ServiceAccountKey.
+func JudgeTokenKey(text []byte) error {
+	key, err := keyutil.ParsePrivateKeyPEM(text)
+	if err == nil {
+		_, err = serviceaccount.JWTTokenGenerator("issuer", key)
+	}
+	if err != nil {
+		return errors.New("tokens can't be signed with its first key; give an RSA one, or ECDSA with P-256, P-384 or P-521")
+	}
+	return nil
+}
+
+// JudgePolicy judges Access.PolicyFile.
+func JudgePolicy(text []byte) error {
+	// Upstream takes any other mapping for a rule in an old form, where what is left out means everyone and everything.
+	for i, line := range strings.Split(string(text), "\n") {
+		var head metav1.TypeMeta
+		if line != "" && line[0] != '#' && (yaml.Unmarshal([]byte(line), &head) != nil || head.APIVersion != abacv1beta1.SchemeGroupVersion.String() || head.Kind != "Policy") {
+			return fmt.Errorf("line %d is no Policy of apiVersion %s; write one JSON Policy on each line", i+1, abacv1beta1.SchemeGroupVersion)
+		}
+	}
+	// It reads it only from a file.
+	descriptor, err := unix.MemfdCreate("policy", unix.MFD_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	file, path := os.NewFile(uintptr(descriptor), "policy"), fmt.Sprint("/proc/self/fd/", descriptor)
+	if _, err = file.Write(text); err == nil {
+		if _, err = abac.NewFromFile(path); err != nil {
+			err = fmt.Errorf("%s; write one JSON Policy on each line", strings.Replace(err.Error(), " file "+path, "", 1))
+		}
+	}
+	return errors.Join(err, file.Close())
+}
+
+// JudgeAuditPolicy judges Access.AuditPolicy.
+func JudgeAuditPolicy(text []byte) error {
+	_, err := policy.LoadPolicyFromBytes(text)
+	return err
+}
+
+// JudgeAuthentication judges the form of Access.AuthenticationConfig. Its expressions
+// can't be compiled before the feature gates are settled.
+func JudgeAuthentication(text []byte) error {
+	scheme := runtime.NewScheme()
+	install.Install(scheme)
+	decoded, err := runtime.Decode(serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDecoder(), text)
+	// Upstream would quote the whole of a file with no kind, which may be some key.
+	if _, is := decoded.(*configapi.AuthenticationConfiguration); runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) || err == nil && !is {
+		return errors.New("it is no AuthenticationConfiguration; give it that kind, and apiVersion apiserver.config.k8s.io/v1")
+	}
+	return err
+}

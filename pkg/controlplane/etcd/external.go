@@ -1,0 +1,114 @@
+package etcd
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"appliance/pkg/lifecycle"
+)
+
+// External is an etcd that runs elsewhere.
+type External struct {
+	URLs []string
+	// CA and Pair may be empty. Pair is one file, with a client certificate and its key.
+	CA, Pair string
+}
+
+// Contents is what an etcd holds below a prefix.
+type Contents struct {
+	HasData bool
+	// trust is where the apiserver lists each client CA that it has had, as it is stored.
+	trust []byte
+}
+
+// Disowns tells whether the data is known to be from a cluster that never had the CA.
+func (c Contents) Disowns(ca []byte) bool {
+	return bytes.Contains(c.trust, []byte("-----BEGIN CERTIFICATE")) && !bytes.Contains(c.trust, bytes.TrimSpace(ca))
+}
+
+// Run is the component. It is ready once a member answers, and accept has passed what it holds.
+func (e External) Run(ctx context.Context, h *lifecycle.Handle, prefix string, accept func(Contents) error) error {
+	var found Contents
+	if err := h.WaitForOthers(ctx, "the external etcd", func(ctx context.Context) (err error) {
+		found, err = e.holds(ctx, prefix)
+		return err
+	}); err != nil {
+		return err
+	}
+	if err := accept(found); err != nil {
+		return err
+	}
+	h.Check(func(ctx context.Context) error {
+		_, err := e.holds(ctx, prefix)
+		return err
+	})
+	return h.Idle(ctx, "external, at "+strings.Join(e.URLs, ", "))
+}
+
+// holds takes the first answer, so that a member that hangs holds nothing up.
+func (e External) holds(ctx context.Context, prefix string) (Contents, error) {
+	type answer struct {
+		Contents
+		err error
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan answer, len(e.URLs))
+	for _, url := range e.URLs {
+		go func() {
+			found, err := e.ask(ctx, url, prefix)
+			if err != nil {
+				err = fmt.Errorf("%s: %w", url, err)
+			}
+			answers <- answer{found, err}
+		}()
+	}
+	var failures error
+	for range e.URLs {
+		a := <-answers
+		if a.err == nil {
+			return a.Contents, nil
+		}
+		failures = errors.Join(failures, a.err)
+	}
+	return Contents{}, failures
+}
+
+// ask leaves out etcd's own client, which retries until its deadline and then tells only of that.
+func (e External) ask(ctx context.Context, url, prefix string) (found Contents, err error) {
+	scheme, address, _ := strings.Cut(url, "://")
+	security := insecure.NewCredentials()
+	if scheme == "https" {
+		config, err := transport.TLSInfo{CertFile: e.Pair, KeyFile: e.Pair, TrustedCAFile: e.CA}.ClientConfig()
+		if err != nil {
+			return found, err
+		}
+		security = credentials.NewTLS(config)
+	}
+	connection, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(security))
+	if err != nil {
+		return found, err
+	}
+	defer connection.Close() //nolint:errcheck // it only carries reads
+	store := etcdserverpb.NewKVClient(connection)
+	// "0" is the byte after "/".
+	all, err := store.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(prefix + "/"), RangeEnd: []byte(prefix + "0"), CountOnly: true})
+	if err != nil {
+		return found, err
+	}
+	trust, err := store.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(prefix + "/configmaps/kube-system/extension-apiserver-authentication")})
+	for _, stored := range trust.GetKvs() {
+		found.trust = stored.Value
+	}
+	found.HasData = all.GetCount() > 0
+	return found, err
+}

@@ -1,0 +1,32 @@
+package scheduler
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"sigs.k8s.io/yaml"
+
+	"appliance/pkg/datadir"
+)
+
+// withKubeconfig writes a copy of the user's config that names kubeconfig, beside that.
+// Given a config, upstream passes over the flag for it.
+func withKubeconfig(path, kubeconfig string) (copied string, err error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	var config configv1.KubeSchedulerConfiguration
+	if err := yaml.UnmarshalStrict(text, &config); err != nil {
+		return "", fmt.Errorf("%s is no KubeSchedulerConfiguration: %w", path, err)
+	}
+	config.ClientConnection.Kubeconfig = kubeconfig
+	if text, err = json.Marshal(config); err != nil {
+		return "", err
+	}
+	copied = filepath.Join(filepath.Dir(kubeconfig), "scheduler-config.json")
+	return copied, datadir.WriteFile(copied, text, 0o600)
+}

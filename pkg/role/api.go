@@ -1,0 +1,107 @@
+package role
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"appliance/pkg/config"
+	"appliance/pkg/controlplane/apiserver"
+	"appliance/pkg/controlplane/controllers"
+	"appliance/pkg/controlplane/etcd"
+	"appliance/pkg/controlplane/listener"
+	"appliance/pkg/controlplane/scheduler"
+	"appliance/pkg/join"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/node/host"
+	"appliance/pkg/tokenfile"
+)
+
+// Checks judge the options that only upstream's code knows.
+func Checks() []config.Check {
+	return []config.Check{
+		{Option: "kube-apiserver-arg", Judge: apiserver.CheckArg},
+		{Option: "kube-controller-manager-arg", Judge: controllers.CheckArg},
+		{Option: "kube-scheduler-arg", Judge: scheduler.CheckArg},
+		{Option: "enable-admission-plugins", Judge: apiserver.CheckPlugin},
+		{Option: "disable-admission-plugins", Judge: apiserver.CheckPlugin},
+	}
+}
+
+// openPort listens on loopback in any case, for the process's own clients.
+func (s *server) openPort(ctx context.Context, h *lifecycle.Handle) error {
+	hosts, loopback := []string{""}, netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	if bound := s.config.API.Bound(); bound.IsValid() {
+		if hosts = []string{loopback.String()}; bound != loopback {
+			hosts = append(hosts, bound.String())
+		}
+		if !bound.IsLoopback() {
+			if err := awaitAddress(ctx, h, bound); err != nil {
+				return err
+			}
+		}
+	}
+	var ports []net.Listener
+	for _, name := range hosts {
+		port, err := host.Port{Address: net.JoinHostPort(name, fmt.Sprint(s.config.HTTPSListenPort)), Purpose: "the API", Flag: "--https-listen-port"}.Listen()
+		if err != nil {
+			return err
+		}
+		ports = append(ports, port)
+	}
+	s.router = listener.New(ports[0])
+	s.router.Add(ports[1:]...)
+	s.joins = s.router.For(join.Protocol)
+	return nil
+}
+
+// advertised is the address behind the `kubernetes` Service, and in join commands.
+func (s *server) advertised() netip.Addr {
+	bound := s.config.API.Bound()
+	if bound.IsLoopback() {
+		bound = netip.Addr{}
+	}
+	return cmp.Or(s.config.API.Advertise, bound, s.machine.address)
+}
+
+func (s *server) advertisedURL() string {
+	if api := s.config.API; api.Bind.IsLoopback() && !api.Advertise.IsValid() {
+		return s.localURL
+	}
+	return "https://" + netip.AddrPortFrom(s.advertised(), s.config.HTTPSListenPort).String()
+}
+
+func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
+	domains, err := s.dir.FormerDomains(s.config.Network.Domain)
+	if err != nil {
+		return err
+	}
+	api, files := s.config.API, s.files
+	opts := apiserver.Options{
+		Listener: s.router.Default(), LocalURL: s.localURL, Advertise: s.advertised(),
+		Services: s.config.Network.Services, ClusterDomain: s.config.Network.Domain, FormerDomains: domains,
+		EtcdURL: etcd.ClientURL, ExternalEtcd: s.externalEtcd(), PKI: s.pki,
+		Own: apiserver.Own{
+			ServingPair: s.copyOf(files.serving), ClientCA: s.copyOf(files.clientCA), ServiceAccountKey: s.copyOf(files.serviceAccountKey),
+			ProxyPair: s.copyOf(files.proxy), ProxyCA: s.copyOf(files.proxyCA),
+		},
+		Access: apiserver.Access{
+			AuthenticationConfig: api.AuthenticationConfig, PolicyFile: s.copyOf(files.policy), WebhookConfig: api.WebhookConfig,
+			AllowPrivileged: api.AllowPrivileged, EnableAdmission: api.EnableAdmission, DisableAdmission: api.DisableAdmission,
+			AuditPolicy: api.AuditPolicy, AuditLog: api.AuditLog,
+		},
+		RuntimeConfig: api.RuntimeConfig, Extra: s.config.Args.APIServer,
+	}
+	for _, mode := range api.Authorizers {
+		opts.Access.Modes = append(opts.Access.Modes, string(mode))
+	}
+	if api.AuditPolicy != "" {
+		opts.Access.AuditLog = cmp.Or(api.AuditLog, s.dir.AuditLog())
+	}
+	if s.config.TokenAuthFile != "" {
+		opts.Tokens = tokenfile.NewAuthenticator(s.config.TokenAuthFile)
+	}
+	return apiserver.Run(ctx, h, opts)
+}

@@ -1,0 +1,85 @@
+package role
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"appliance/pkg/controlplane/apiserver"
+	"appliance/pkg/controlplane/etcd"
+	"appliance/pkg/datadir"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/node/host"
+	"appliance/pkg/pki"
+)
+
+// datastoreComponents are etcd and pki. The embedded etcd needs its certificates,
+// while an external one tells whether new ones may be made.
+func (s *server) datastoreComponents() []lifecycle.Component {
+	if s.config.Datastore.IsExternal() {
+		return []lifecycle.Component{
+			{Name: "etcd", After: []string{"files"}, Run: s.reachEtcd},
+			{Name: "pki", After: []string{"etcd"}, Run: s.preparePKI},
+		}
+	}
+	return []lifecycle.Component{
+		{Name: "pki", After: []string{"host"}, Run: s.preparePKI},
+		{Name: "etcd", After: []string{"pki"}, Run: s.runEtcd},
+	}
+}
+
+func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
+	return etcd.Run(ctx, h, etcd.Options{Name: s.id, Dir: s.dir.Etcd(), Created: s.dir.EtcdCreated(), PKI: s.pki, Abort: s.abort})
+}
+
+func (s *server) externalEtcd() etcd.External {
+	return etcd.External{URLs: s.config.Datastore.Endpoints, CA: s.copyOf(s.files.etcdCA), Pair: s.copyOf(s.files.etcd)}
+}
+
+func (s *server) reachEtcd(ctx context.Context, h *lifecycle.Handle) error {
+	prefix := apiserver.EtcdPrefix(s.config.Args.APIServer)
+	return s.externalEtcd().Run(ctx, h, prefix, func(found etcd.Contents) error {
+		const check = "check etcd-servers, and etcd-prefix in kube-apiserver-arg"
+		s.hasExternalData = found.HasData
+		if hadData, err := s.dir.HasEtcdData(); err != nil {
+			return err
+		} else if hadData && !found.HasData {
+			return fmt.Errorf("this cluster has had data, and the external etcd has none below %s; %s, restore the data there, or start a new cluster in another --data-dir", prefix, check)
+		}
+		// The pki component tells of a CA that is missing.
+		if ca, _ := os.ReadFile(s.pki.Cert(pki.ClusterCA)); found.Disowns(ca) {
+			return fmt.Errorf("the external etcd has another cluster's data below %s; %s", prefix, check)
+		}
+		return nil
+	})
+}
+
+// checkDatastore refuses an embedded etcd that can't run, or that would hide the cluster's data.
+func (s *server) checkDatastore() error {
+	if s.config.Datastore.IsExternal() {
+		return nil
+	}
+	if was, err := datadir.Exists(s.dir.EtcdExternal()); err != nil {
+		return err
+	} else if was {
+		return fmt.Errorf("this cluster's data is in an external etcd; set etcd-servers again or, to go on without that data, remove %s", s.dir.EtcdExternal())
+	}
+	for _, address := range []string{etcd.ClientAddress, etcd.PeerAddress, etcd.HTTPAddress} {
+		if err := (host.Port{Address: address, Purpose: "etcd"}).CheckFree(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// markDatastore is for when the apiserver has written its first objects.
+func (s *server) markDatastore() error {
+	if !s.config.Datastore.IsExternal() {
+		return nil
+	}
+	return datadir.WriteFile(s.dir.EtcdExternal(), nil, 0o644)
+}
+
+func (s *server) keepRanges(hasData bool) error {
+	return s.dir.KeepRanges(datadir.Ranges{Pods: s.config.Network.Pods, Services: s.config.Network.Services}, hasData)
+}

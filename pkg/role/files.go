@@ -1,0 +1,66 @@
+package role
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"k8s.io/apiserver/pkg/util/webhook"
+
+	"appliance/pkg/addon"
+	"appliance/pkg/config"
+	"appliance/pkg/controlplane/apiserver"
+	"appliance/pkg/datadir"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/supplied"
+)
+
+// CheckFiles lists what is wrong with the files that the options name.
+func CheckFiles(ctx context.Context, c config.Config) error {
+	return errors.Join(supplied.Check(filesOf(c).all()), addon.CheckFiles(ctx, AddonOptions(c)))
+}
+
+// ownFiles are those that the user brings.
+type ownFiles struct {
+	serving, clientCA, serviceAccountKey, proxy, proxyCA supplied.Item
+	authentication, policy, webhook, audit               supplied.Item
+	etcd, etcdCA                                         supplied.Item
+}
+
+func filesOf(c config.Config) ownFiles {
+	item := func(option string, kind supplied.Kind, judge func([]byte) error, files ...string) supplied.Item {
+		return supplied.Item{Option: option, Kind: kind, Files: files, Judge: judge}
+	}
+	api := c.API
+	judgeServing := func(text []byte) error { return apiserver.JudgeServing(text, c.Network.Domain) }
+	judgeWebhook := func([]byte) error {
+		_, err := webhook.LoadKubeconfig(api.WebhookConfig, nil)
+		return err
+	}
+	return ownFiles{
+		serving:           item("tls-cert-file", supplied.Pair, judgeServing, api.ServingCert, api.ServingKey),
+		clientCA:          item("client-ca-file", supplied.CAs, nil, api.ClientCA),
+		serviceAccountKey: item("service-account-key-file", supplied.Keys, apiserver.JudgeTokenKey, api.ServiceAccountKey),
+		proxy:             item("proxy-client-cert-file", supplied.Pair, apiserver.JudgeProxy, api.ProxyCert, api.ProxyKey),
+		proxyCA:           item("requestheader-client-ca-file", supplied.CAs, nil, api.ProxyCA),
+		authentication:    item("authentication-config", supplied.Original, apiserver.JudgeAuthentication, api.AuthenticationConfig),
+		policy:            item("authorization-policy-file", supplied.Text, apiserver.JudgePolicy, api.PolicyFile),
+		webhook:           item("authorization-webhook-config-file", supplied.Original, judgeWebhook, api.WebhookConfig),
+		audit:             item("audit-policy-file", supplied.Original, apiserver.JudgeAuditPolicy, api.AuditPolicy),
+		etcd:              item("etcd-certfile", supplied.Pair, nil, c.Datastore.Cert, c.Datastore.Key),
+		etcdCA:            item("etcd-cafile", supplied.FixedCAs, nil, c.Datastore.CA),
+	}
+}
+
+func (f ownFiles) all() []supplied.Item {
+	return []supplied.Item{f.serving, f.clientCA, f.serviceAccountKey, f.proxy, f.proxyCA, f.authentication, f.policy, f.webhook, f.audit, f.etcd, f.etcdCA}
+}
+
+// copies last no longer than the machine runs, as the user may keep the keys off its disk.
+func (s *server) copies() string { return filepath.Join(datadir.Run, "supplied", s.id) }
+
+func (s *server) copyOf(item supplied.Item) string { return item.Path(s.copies()) }
+
+func (s *server) followFiles(ctx context.Context, h *lifecycle.Handle) error {
+	return supplied.Run(ctx, h, s.copies(), s.files.all())
+}
