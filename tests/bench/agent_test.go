@@ -33,6 +33,8 @@ func measureAgent(b *testing.B) (s agentSample) {
 	s.nodeReady = since("the Node", nodeReady(b, server.Admin().RESTClient(), "agent-1"))
 	s.firstAnswer = since("DNS", func() error { return askDNS(b.Context(), agent) })
 
+	// The agent is measured with no pod, and one of CoreDNS's may be on its way there.
+	server.Kubectl("drain", "agent-1")
 	time.Sleep(idleAfter)
 	s.agentPSS, _ = memoryOf(b, agent)
 	s.serverPSS, s.serverNodePSS = memoryOf(b, server)
