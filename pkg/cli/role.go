@@ -72,10 +72,12 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 func startOver(ctx context.Context, c config.Config) error {
 	// From here on they end the process, as the next run would never learn of them.
 	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
-	if ctx.Err() != nil {
+	select {
+	case <-ctx.Done():
 		return nil
+	default:
+		return fmt.Errorf("starting over: %w", restart.Exec(c))
 	}
-	return fmt.Errorf("starting over: %w", restart.Exec(c))
 }
 
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -57,7 +57,7 @@ func TestAPIOptions(t *testing.T) {
 		{"addresses", apiHasItsAddresses},
 		{"ranges", rangesAreUsed},
 		{"admission", admissionIsAsChosen},
-		{"the audit log", func(t *testing.T, h *testhost.Host) {
+		{"the audit log", func(_ *testing.T, h *testhost.Host) {
 			h.Kubectl("create", "configmap", "audited")
 			h.Until("grep", `"name":"audited"`, dataDir+"/audit/audit.log")
 		}},

@@ -123,7 +123,7 @@ func defaultCorefileServes(t *testing.T, h *testhost.Host) {
 // The agent's stub has a server behind it. The server's has only the cluster's own.
 func stubResolverGivesNoLoop(t *testing.T, h *testhost.Host) {
 	agent := h.Node("agent-1")
-	serveDNS(t, agent, "10.45.0.21:53")
+	serveDNS(agent, "10.45.0.21:53")
 	const behindTheStub = "/run/systemd/resolve/resolv.conf"
 	for _, node := range []*testhost.Host{h, agent} {
 		node.Write("/etc/resolv.conf", "nameserver 127.0.0.53\noptions edns0 trust-ad\nsearch .\n")

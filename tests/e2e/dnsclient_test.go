@@ -78,7 +78,7 @@ func keepAsking(t *testing.T, h *testhost.Host) (stop func()) {
 }
 
 // serveDNS says that every name is 192.0.2.7, and every address outside.test, until the test ends.
-func serveDNS(t *testing.T, h *testhost.Host, address string) {
+func serveDNS(h *testhost.Host, address string) {
 	server := dns.Server{PacketConn: h.OccupyUDP(address), Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
 		reply := new(dns.Msg).SetReply(question)
 		asked := question.Question[0]
