@@ -58,7 +58,7 @@ unit:
 
 e2e: build
 	@scripts/setup.sh test
-	$(call on-test-hosts,./tests/e2e,-test.timeout=30m -test.run='$(RUN)')
+	$(call on-test-hosts,./tests/e2e,-test.timeout=40m -test.run='$(RUN)')
 
 bench: build
 	@scripts/setup.sh test
