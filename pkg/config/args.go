@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 )
 
 // Args are further flags for upstream's components.
@@ -48,7 +47,7 @@ func parseArg(text string) (string, error) {
 }
 
 func parseText(text string) (string, error) {
-	if strings.ContainsFunc(text, func(r rune) bool { return r == unicode.ReplacementChar || unicode.IsControl(r) }) {
+	if strings.ContainsFunc(text, isGarbled) {
 		return "", errors.New("it holds a line break, a control character or invalid UTF-8; give each value a line that starts with `- `")
 	}
 	return text, nil

@@ -95,9 +95,12 @@ func parseDuration(text string) (time.Duration, error) {
 	return duration, nil
 }
 
+// isGarbled is true of a control character, and of what stands for invalid UTF-8.
+func isGarbled(r rune) bool { return r == unicode.ReplacementChar || unicode.IsControl(r) }
+
 func parsePath(text string) (string, error) {
 	// Upstream takes some paths in comma-separated flags.
-	if strings.ContainsFunc(text, func(r rune) bool { return r == ',' || r == unicode.ReplacementChar || unicode.IsControl(r) }) {
+	if strings.Contains(text, ",") || strings.ContainsFunc(text, isGarbled) {
 		return "", fmt.Errorf("%q holds a comma, a control character or invalid UTF-8; choose a path without", text)
 	}
 	if strings.ContainsAny(text, "“”‘’") {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/pflag"
 	"k8s.io/apiserver/pkg/util/feature"
 	cliflag "k8s.io/component-base/cli/flag"
@@ -104,11 +103,9 @@ func unknown(all *pflag.FlagSet, name string) error {
 // Unknown refuses a name that upstream doesn't have, and suggests the nearest.
 func Unknown(what, name string, known []string) error {
 	name = name[:min(len(name), 64)]
-	remedy, distance := "see its reference for this release", len(name)/3+2
-	for _, candidate := range known {
-		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < distance {
-			remedy, distance = "did you mean "+candidate+"?", d
-		}
+	remedy := "see its reference for this release"
+	if nearest := config.Nearest(name, known); nearest != "" {
+		remedy = "did you mean " + nearest + "?"
 	}
 	return fmt.Errorf("upstream has no %s %q; %s", what, name, remedy)
 }
