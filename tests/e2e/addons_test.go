@@ -60,6 +60,7 @@ func namespace(name string, metadata ...string) string {
 
 // The steps share one server. Its full passes are ten minutes apart, so all here is done by watching.
 func TestAddons(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	h.Boot()
 	runSteps(t, h, []step{

@@ -44,6 +44,7 @@ spec: {policyName: no-contraband, validationActions: [Deny]}
 const podTemplate = "---\n{apiVersion: v1, kind: PodTemplate, metadata: {name: counter}, template: {spec: {containers: [{name: main, image: web}]}}}\n"
 
 func TestAddonsAcrossStarts(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	h.Write(addonDir+"a.yaml", configMap("contraband", "here")+"---\n{apiVersion: v1, kind: Pod, metadata: {name: limited}, spec: {containers: [{name: main, image: web}]}}\n")
 	h.Write(addonDir+"admission-controls/z.yaml", admissionControls)
@@ -138,6 +139,7 @@ func idlePassWritesNothing(t *testing.T, h *testhost.Host) {
 
 // Each kill comes when some of a change is in the cluster, and the files change again before the next start.
 func TestKillDuringAPass(t *testing.T) {
+	t.Parallel()
 	const files, each = 4, 150
 	h := testhost.New(t)
 	server := h.Boot()

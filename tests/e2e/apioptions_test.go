@@ -36,6 +36,7 @@ kube-scheduler-arg: config=/etc/appliance/scheduler.yaml
 
 // TestAPIOptions looks at the effects of many options on one control plane.
 func TestAPIOptions(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	h.AddLink("one", "192.0.2.1/24")
 	h.AddLink("other", "203.0.113.1/24")
@@ -116,6 +117,7 @@ func admissionIsAsChosen(t *testing.T, h *testhost.Host) {
 }
 
 func TestCommandsRefuseWhatUpstreamWould(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	h.Write("/etc/appliance/config.yaml", `kube-apiserver-arg:
   - event-tll=1h

@@ -85,7 +85,7 @@ func podsLandWhereTheyShould(t *testing.T, h *testhost.Host) {
 	})
 	h.Kubectl("scale", "deployment/web", "--replicas=2")
 
-	apply(t, h, pod("tolerant", testhost.Image, "until wget -qO- web; do sleep 1; done", "")+"  nodeSelector: {kubernetes.io/hostname: server-1}\n")
+	apply(t, h, pod("tolerant", testhost.Image, "until timeout 5 wget -qO- web; do sleep 1; done", "")+"  nodeSelector: {kubernetes.io/hostname: server-1}\n")
 	awaitPods(t, h, "tolerant", 1, hasEnded)
 	contains(t, h.Kubectl("logs", "tolerant"), "web-")
 	h.Kubectl("delete", "pod", "tolerant")
@@ -140,10 +140,12 @@ func killsRestartNothing(t *testing.T, h *testhost.Host) {
 	agent.Write("/etc/appliance/config.yaml", "")
 	state := func() string {
 		return h.Kubectl("get", "nodes,deployments,pods,services,configmaps,secrets", "-A", "-o",
-			`jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.status.containerStatuses[*].restartCount}{"\n"}{end}`) +
-			containers(h) + containers(agent) + containers(h.Node("agent-2"))
+			`jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.status.containerStatuses[*].restartCount}{"\n"}{end}`)
 	}
-	web, before := webOnAgents(t, h), state()
+	// No pod may be on its way in or out: two are the web's, and two CoreDNS's.
+	awaitDetail(t, h, "dns-spread", "pod", false)
+	awaitPodsIn(t, h, "", "", 4, func(p corev1.Pod) bool { return isReady(p) && p.DeletionTimestamp == nil })
+	web, before, kept := webOnAgents(t, h), state(), keepsContainers(t, h, agent, h.Node("agent-2"))
 	for _, name := range []string{"server-1", "agent-1"} {
 		node := h.Node(name)
 		if end := node.Signal("KILL"); end != "signal SIGKILL" {
@@ -154,11 +156,12 @@ func killsRestartNothing(t *testing.T, h *testhost.Host) {
 		}
 		node.AwaitReady()
 		// Once it runs a new pod, the kubelet has had its say on the old.
-		apply(t, h, pod("after", testhost.Image, "until wget -qO- web; do sleep 1; done", "")+"  nodeName: "+name+"\n")
+		apply(t, h, pod("after", testhost.Image, "until timeout 5 wget -qO- web; do sleep 1; done", "")+"  nodeName: "+name+"\n")
 		awaitPods(t, h, "after", 1, hasEnded)
 		h.Kubectl("delete", "pod", "after")
 	}
 	awaitTraffic(t, h)
+	kept()
 	testhost.Eventually(t, "all to be as it was", func() error {
 		if after := state(); after != before {
 			return fmt.Errorf("before:\n%s\nafter:\n%s", before, after)

@@ -28,6 +28,7 @@ func contains(t *testing.T, text string, parts ...string) {
 
 // TestControlPlane looks at one server, booted on a machine with no network.
 func TestControlPlane(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	h.Write("/etc/appliance/config.yaml", "\ufefflog-format: json\r\ndebug: true\r\ntls-san:\r\n  - k8s.example.com\r\n")
 	server := h.Boot()

@@ -22,6 +22,7 @@ func corefileAnswering(address string) string {
 
 // TestDNSOptions looks at what the options make of the objects. It needs no node.
 func TestDNSOptions(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	h.Write(corefilePath, "\ufeff"+strings.ReplaceAll(corefileAnswering("192.0.2.1"), "\n", "\r\n"))
 	h.Write(addonDir+"bootstrap/00-first.yaml", "{apiVersion: v1, kind: Service, metadata: {name: squatter}, spec: {clusterIP: 10.43.0.254, ports: [{port: 53}]}}")

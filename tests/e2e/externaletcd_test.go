@@ -12,6 +12,7 @@ import (
 
 // Another server's etcd plays the external one.
 func TestExternalEtcd(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	const other = "/var/lib/other"
 	const config = `

@@ -113,6 +113,7 @@ func TestStopWhileNobodyReadsTheLog(t *testing.T) {
 }
 
 func TestKillDuringFirstBoot(t *testing.T) {
+	t.Parallel()
 	killAndBoot := func(name string, reach func(*testhost.Process)) {
 		t.Run(name, func(t *testing.T) {
 			h := testhost.New(t)

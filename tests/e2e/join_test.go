@@ -27,6 +27,7 @@ const chosenToken = "correct-horse-battery-staple"
 // TestJoinService needs no kubelet: it has the agent's own client talk to a real
 // server. TestCluster runs whole agents.
 func TestJoinService(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	h.Write("/tmp/token", "\ufeff"+chosenToken+" \r\n")
 	server := h.Boot("--token-file=/tmp/token", "--debug")

@@ -20,6 +20,7 @@ func freeLease(h *testhost.Host) {
 }
 
 func TestLostLeaseStopsTheControllersAndNothingElse(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	server := h.Boot()
 	takeLease(h, server)
@@ -35,6 +36,7 @@ func TestLostLeaseStopsTheControllersAndNothingElse(t *testing.T) {
 }
 
 func TestLeaseLostWhileTheControllersAreBuilt(t *testing.T) {
+	t.Parallel()
 	const role = "system:controller:node-controller"
 	h := testhost.New(t)
 	server := h.Boot()

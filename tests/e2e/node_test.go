@@ -135,16 +135,9 @@ func firewallIsRepaired(t *testing.T, h *testhost.Host) {
 	contains(t, h.Until("nft", "list", "table", "ip", "appliance"), "masquerade")
 }
 
-// containers describes all that run, as the runtime and the kernel see them.
-func containers(h *testhost.Host) string {
-	ids := strings.Fields(h.Run("appliance", "crictl", "ps", "--quiet"))
-	slices.Sort(ids)
-	return strings.Join(ids, "\n") + "\n" + h.Run("pgrep", "--list-name", "^(pause|coredns|httpd|containerd-shim)$")
-}
-
 func containersOutliveTheProcess(t *testing.T, h *testhost.Host) {
 	awaitPods(t, h, "web", 2, isReady)
-	before := containers(h)
+	kept := keepsContainers(t, h)
 	for _, end := range [][2]string{{"KILL", "signal SIGKILL"}, {"TERM", "exit status 0"}} {
 		logged := len(h.Log())
 		if got := h.Signal(end[0]); got != end[1] {
@@ -161,12 +154,7 @@ func containersOutliveTheProcess(t *testing.T, h *testhost.Host) {
 		awaitPods(t, h, name, 1, func(p corev1.Pod) bool { return p.Status.Phase == corev1.PodSucceeded })
 		h.Kubectl("delete", "pod", name)
 		h.Run(inPod("deployment/web", "true")...)
-		testhost.Eventually(t, "just the old containers", func() error {
-			if after := containers(h); after != before {
-				return fmt.Errorf("before:\n%s\nafter:\n%s", before, after)
-			}
-			return nil
-		})
+		kept()
 		for _, needless := range []string{`"msg":"imported `, "did not stop within"} {
 			if strings.Contains(h.Log()[logged:], needless) {
 				t.Errorf("after %s, the log has %q", end[0], needless)

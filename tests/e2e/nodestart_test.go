@@ -49,7 +49,7 @@ func TestNodeStarts(t *testing.T) {
 		h := h.In(t)
 		h.Kubectl("--namespace=kube-system", "rollout", "status", "deployment/coredns", "--timeout=3m")
 		awaitPods(t, h, "web", 2, isReady)
-		before := containers(h)
+		kept := keepsContainers(t, h)
 		h.Signal("KILL")
 		for _, component := range []string{"payload", "containerd", "registration", "service-proxy"} {
 			// The lab's own commands take longer than these steps do.
@@ -64,9 +64,7 @@ func TestNodeStarts(t *testing.T) {
 			}
 		}
 		h.AwaitReady()
-		if after := containers(h); after != before {
-			t.Errorf("before:\n%s\nafter:\n%s", before, after)
-		}
+		kept()
 	})
 
 	t.Run("the kubelet's own exit leaves its cause", func(t *testing.T) {

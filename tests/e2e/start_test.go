@@ -28,6 +28,7 @@ func files(t *testing.T, h *testhost.Host, dir string) map[string]string {
 }
 
 func TestBadStarts(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]func(*testing.T, *testhost.Host){
 		"not root": func(t *testing.T, h *testhost.Host) {
 			refusal(t, h, strings.Join(asNobody("appliance", "server", "--disable-agent"), " "), "must run as root; use sudo")
@@ -95,6 +96,7 @@ func TestBadStarts(t *testing.T) {
 }
 
 func TestAddressesAndPlaces(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	h.Write("/etc/appliance/config.yaml", "data-dir: /var/lib/my cluster\n")
 	h.AddLink("eth0", "192.0.2.10/24")

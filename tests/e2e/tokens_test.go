@@ -47,6 +47,7 @@ func withToken(h *testhost.Host, token string) *rest.Config {
 }
 
 func TestTokenSecrets(t *testing.T) {
+	t.Parallel()
 	const dnsAndRoot = "hush-dns,system:dns,2\r\nhush-root,root,3,\"ops,system:masters\"\r\n"
 	const published = "secrets -l addonmanager.kubernetes.io/mode"
 	h := testhost.New(t)

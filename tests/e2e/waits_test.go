@@ -24,6 +24,7 @@ webhooks:
 `
 
 func TestWaitsExplainThemselvesAndOursHaveADeadline(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	server := h.Boot()
 	h.Write("/tmp/webhook.yaml", deadWebhook)
@@ -65,6 +66,7 @@ func TestWaitsExplainThemselvesAndOursHaveADeadline(t *testing.T) {
 }
 
 func TestARefusedLeaseHasNoDeadline(t *testing.T) {
+	t.Parallel()
 	h := testhost.New(t)
 	server := h.Boot()
 	h.Write("/tmp/webhook.yaml", strings.NewReplacer(`"", apps`, "coordination.k8s.io", "services, deployments, clusterrolebindings", "leases").Replace(deadWebhook))
