@@ -29,18 +29,24 @@ type candidate struct {
 // route's interface, or else of the first real interface. A machine with none
 // gets a private address on a bridge of its own.
 func NodeAddress() (netip.Addr, error) {
-	candidates, err := listCandidates()
-	if err != nil {
-		return netip.Addr{}, fmt.Errorf("listing this machine's addresses: %w", err)
-	}
-	if address, ok := choose(candidates); ok {
-		return address, nil
+	if address, found, err := FindAddress(); found || err != nil {
+		return address, err
 	}
 	address, err := ensureBridge()
 	if err != nil {
 		return netip.Addr{}, fmt.Errorf("this machine has no IPv4 address, and making the bridge %s for one failed: %w; give an interface an address", bridgeName, err)
 	}
 	return address, nil
+}
+
+// FindAddress is NodeAddress without the bridge, so it changes nothing.
+func FindAddress() (address netip.Addr, found bool, err error) {
+	candidates, err := listCandidates()
+	if err != nil {
+		return netip.Addr{}, false, fmt.Errorf("listing this machine's addresses: %w", err)
+	}
+	address, found = choose(candidates)
+	return address, found, nil
 }
 
 func choose(candidates []candidate) (netip.Addr, bool) {

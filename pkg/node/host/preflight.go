@@ -19,10 +19,16 @@ const CgroupRoot = "/sys/fs/cgroup"
 
 // CheckNode lists all that keeps this machine from running pods.
 func CheckNode() error {
-	return errors.Join(checkNFT(), checkProtocols(), checkProgram("mount"), checkProgram("umount"), checkCgroups(), checkKernelLog())
+	return errors.Join(CheckNFT(), CheckTools(), CheckCgroups(), CheckKernelLog())
 }
 
-func checkNFT() error {
+// CheckTools is the part of CheckNode for the files and programs that any user can see.
+func CheckTools() error {
+	return errors.Join(checkProtocols(), checkProgram("mount"), checkProgram("umount"))
+}
+
+// CheckNFT is the part of CheckNode for nftables. It needs root.
+func CheckNFT() error {
 	if _, err := exec.LookPath("nft"); err != nil {
 		return errors.New("the program nft is not on the PATH, and Services need it; install the package nftables")
 	}
@@ -50,7 +56,8 @@ func checkProgram(name string) error {
 	return nil
 }
 
-func checkKernelLog() error {
+// CheckKernelLog is the part of CheckNode for /dev/kmsg. It needs root.
+func CheckKernelLog() error {
 	log, err := os.Open("/dev/kmsg")
 	if err != nil {
 		return fmt.Errorf("the kubelet needs the kernel's log: %w; in a container, pass that device in or link it to /dev/null", err)
@@ -58,7 +65,8 @@ func checkKernelLog() error {
 	return log.Close()
 }
 
-func checkCgroups() error {
+// CheckCgroups is the part of CheckNode for the cgroup controllers.
+func CheckCgroups() error {
 	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(CgroupRoot))
 	if err != nil {
 		return err

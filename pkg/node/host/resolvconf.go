@@ -1,6 +1,7 @@
 package host
 
 import (
+	"io/fs"
 	"net/netip"
 	"os"
 	"strings"
@@ -11,18 +12,34 @@ import (
 func ResolvConf() (text []byte, found bool) { return resolvConfWithout(netip.Addr{}) }
 
 func resolvConfWithout(unwanted netip.Addr) (text []byte, found bool) {
+	path, text := FindResolvConf(os.DirFS("/"), unwanted)
+	return text, path != ""
+}
+
+// FindResolvConf is ResolvConf below any root, less one server. The path is empty if no file will do.
+func FindResolvConf(root fs.FS, unwanted netip.Addr) (path string, text []byte) {
 	for _, path := range []string{
 		"/etc/resolv.conf",
 		// Where the two common stubs list the servers behind them.
 		"/run/systemd/resolve/resolv.conf",
 		"/run/NetworkManager/no-stub-resolv.conf",
 	} {
-		whole, err := os.ReadFile(path)
+		whole, err := fs.ReadFile(root, path[1:])
 		if text := withoutServer(string(whole), unwanted); err == nil && namesOutsideServer(text) {
-			return []byte(text), true
+			return path, []byte(text)
 		}
 	}
-	return nil, false
+	return "", nil
+}
+
+// NameServers lists those of a resolv.conf, in order.
+func NameServers(text string) (servers []netip.Addr) {
+	for line := range strings.Lines(text) {
+		if server, ok := serverOf(line); ok {
+			servers = append(servers, server)
+		}
+	}
+	return servers
 }
 
 // serverOf splits a line as the kubelet does, which reads it next.

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"appliance/pkg/config"
+	"appliance/pkg/controlplane/etcd"
+	"appliance/pkg/datadir"
+	"appliance/pkg/doctor"
+	"appliance/pkg/join"
+	"appliance/pkg/join/balancer"
+	"appliance/pkg/node/host"
+	"appliance/pkg/node/kubelet"
+	"appliance/pkg/role"
+)
+
+func doctorCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check whether this machine is fit, and say what to do where it isn't",
+		Long: `Check whether this machine is fit for its role, before a first start or beside a
+running server or agent. It takes their flags, and changes nothing. Without root,
+some checks are skipped. The exit status is 1 only if a check failed.`,
+		// cobra's own check would quote the argument, which may be a token.
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return errors.New("doctor takes only flags; see `appliance doctor --help`")
+			}
+			return nil
+		},
+	}
+	flags := config.AddFlags(command.Flags()).With(role.Checks()...)
+	format := addOutput(command, "text")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		c, err := config.Load(flags, os.Getenv)
+		dir := datadir.Dir(c.DataDir)
+		last, lastErr := join.LoadMembership(dir.Membership())
+		report := doctor.Examine(command.Context(), doctor.Options{
+			Dir: dir, Mistakes: errors.Join(err, lastErr, role.CheckFiles(command.Context(), c)),
+			Join: c.Join, LastServer: last.Server, DisableAgent: c.DisableAgent, ExternalEtcd: c.Datastore.Endpoints,
+			Network: c.Network, NodeName: c.NodeName, NodeIP: c.NodeIP, Bound: c.API.Bound(), Ports: doctorPorts(c),
+		})
+		if err := format.print(command.OutOrStdout(), report); err != nil {
+			return err
+		}
+		if !report.Fit {
+			return errReported
+		}
+		return nil
+	}
+	return command
+}
+
+func doctorPorts(c config.Config) doctor.Ports {
+	ports := doctor.Ports{
+		Kubelet: []host.Port{
+			{Address: fmt.Sprint(":", kubelet.Port), Purpose: "the kubelet"},
+			{Address: kubelet.HealthAddress, Purpose: "the kubelet's health check"},
+		},
+		Balancer: []host.Port{{Address: balancer.Address, Purpose: "the way to the API"}},
+	}
+	hosts := []string{""}
+	if bound := c.API.Bound(); bound.IsValid() {
+		hosts = []string{"127.0.0.1", bound.String()}
+	}
+	for _, name := range hosts {
+		ports.API = append(ports.API, host.Port{Address: net.JoinHostPort(name, fmt.Sprint(c.HTTPSListenPort)), Purpose: "the API", Flag: "--https-listen-port"})
+	}
+	for _, address := range []string{etcd.ClientAddress, etcd.PeerAddress, etcd.HTTPAddress} {
+		ports.Etcd = append(ports.Etcd, host.Port{Address: address, Purpose: "etcd"})
+	}
+	return ports
+}

@@ -1,0 +1,55 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+
+	"appliance/pkg/config"
+	"appliance/pkg/node/host"
+)
+
+// nodeAddress chooses as a start does, but sends nothing and makes no bridge.
+func (f facts) nodeAddress() (netip.Addr, error) {
+	if i := slices.IndexFunc(f.NodeIP, netip.Addr.Is4); i >= 0 {
+		return f.NodeIP[i], nil
+	}
+	preferred := f.Bound
+	if f.role == Agent {
+		preferred = f.addressTowardsServer()
+	}
+	if preferred.Is4() && preferred.IsGlobalUnicast() {
+		return preferred, nil
+	}
+	address, _, err := host.FindAddress()
+	return address, err
+}
+
+// addressTowardsServer is zero for a server that is known by name, or has no route.
+func (f facts) addressTowardsServer() netip.Addr {
+	if server, err := netip.ParseAddrPort(cmp.Or(strings.TrimPrefix(f.Join, "https://"), f.LastServer)); err == nil {
+		if routes, _ := netlink.RouteGet(server.Addr().AsSlice()); len(routes) > 0 {
+			return toAddr(routes[0].Src)
+		}
+	}
+	return netip.Addr{}
+}
+
+func checkAddress(f facts) []Finding {
+	l, _, found := f.net.nodeLink()
+	switch {
+	case f.netErr != nil:
+		return []Finding{skipped(f.netErr.Error())}
+	case !f.net.address.IsValid() && f.role == Agent:
+		return []Finding{failed("this machine has no IPv4 address, so it can't reach a server", "give an interface an address")}
+	case !f.net.address.IsValid():
+		return []Finding{warning("this machine has no IPv4 address, so the server takes "+config.StandIn+", where no other machine reaches it", "give an interface an address, unless the server is to stay alone")}
+	case !found:
+		return []Finding{failed(fmt.Sprintf("no interface has %s, and a start waits for it", f.net.address), "bring the network up, or correct the option that names it")}
+	}
+	return []Finding{ok(fmt.Sprintf("%s on %s", f.net.address, l.name))}
+}

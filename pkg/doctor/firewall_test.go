@@ -1,0 +1,79 @@
+package doctor
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"appliance/pkg/doctor/firewall"
+	"appliance/pkg/node/host"
+)
+
+// load takes programs' names, each followed by its output or the name of a sample.
+func (m *machine) load(t *testing.T, pairs ...string) {
+	outputs := map[string][]byte{"nft": []byte("{}")}
+	for i := 0; i < len(pairs); i += 2 {
+		text, err := []byte(pairs[i+1]), error(nil)
+		if strings.HasSuffix(pairs[i+1], ".json") || strings.HasSuffix(pairs[i+1], ".save") {
+			text, err = os.ReadFile("testdata/" + pairs[i+1])
+		}
+		must(t, err)
+		outputs[pairs[i]] = text
+	}
+	if outputs["iptables-legacy-save"] != nil {
+		m.write("/proc/net/ip_tables_names", "filter\n")
+	}
+	m.Ports = Ports{API: []host.Port{{Address: ":6443"}}, Kubelet: []host.Port{{Address: ":10250"}, {Address: "127.0.0.1:10248"}}}
+	m.tables, m.tablesErr = firewall.Read(t.Context(), m.root, func(_ context.Context, program string, _ ...string) ([]byte, error) {
+		if outputs[program] == nil {
+			return nil, exec.ErrNotFound
+		}
+		return outputs[program], nil
+	})
+}
+
+func TestFirewall(t *testing.T) {
+	rules := func(pairs ...string) func(*machine) { return func(m *machine) { m.load(t, pairs...) } }
+	legacy := func(lines string) func(*machine) {
+		return rules("iptables-legacy-save", "# Generated\n*filter\n"+lines+"\nCOMMIT\n")
+	}
+	const closed = ":INPUT DROP [0:0]\n-A INPUT -i lo -j ACCEPT\n"
+	expect(t, checkFirewall, []outcome{
+		{"none", rules(), OK, ""},
+		{"Docker", rules("nft", "docker.json"), Failed, "`nft insert rule ip filter DOCKER-USER ip saddr 10.42.0.0/16 accept`"},
+		{"Docker, with no node", func(m *machine) { m.load(t, "nft", "docker.json"); m.hasNoNode = true }, OK, ""},
+		{"Docker with legacy iptables", rules("iptables-legacy-save", "docker-legacy.save"), Failed, "`iptables-legacy -I DOCKER-USER -d 10.42.0.0/16 -j ACCEPT`"},
+		{"the same, opened", rules("iptables-legacy-save", "docker-legacy-opened.save"), OK, ""},
+		{"ufw, opened", rules("nft", "docker.json", "iptables-nft-save", "ufw-opened.save"), OK, ""},
+		{"firewalld, opened", rules("nft", "zones-opened.json"), OK, ""},
+		{"no input at all", legacy(":INPUT DROP [0:0]"), Failed, "-I INPUT -i lo -j ACCEPT"},
+		{"no input to an agent", func(m *machine) { legacy(closed)(m); m.role = Agent }, Warning, "-p tcp --dport 10250"},
+		{"a rule that can't be read", legacy(closed + "-A INPUT -m set --match-set nodes src -j ACCEPT"), Warning, "can't read"},
+		{"legacy tables and no program", func(m *machine) { m.write("/proc/net/ip_tables_names", "filter\n"); m.load(t) }, Skipped, "iptables-legacy-save"},
+		{"nonsense from nft", rules("nft", "Segmentation fault"), Skipped, "nft"},
+		{"not root", notRoot, Skipped, "sudo"},
+	})
+}
+
+func TestFirewallsGetTheirOwnCommands(t *testing.T) {
+	for _, test := range []struct{ programs, input, forward []string }{
+		{
+			[]string{"nft", "docker.json", "iptables-nft-save", "ufw.save"},
+			[]string{"`ufw allow 6443/tcp`, `ufw allow from 10.42.0.0/16`, `ufw allow 8472/udp`"},
+			[]string{"`ufw route allow from 10.42.0.0/16`, `ufw route allow to 10.42.0.0/16`"},
+		},
+		{
+			[]string{"nft", "zones.json"},
+			[]string{"--add-port=6443/tcp", "--add-port=8472/udp", "--reload"},
+			[]string{"`firewall-cmd --permanent --zone=trusted --add-source=10.42.0.0/16`, and then"},
+		},
+	} {
+		m := newMachine(t)
+		m.load(t, test.programs...)
+		found := checkFirewall(m.facts)
+		wantOne(t, found[:1], Failed, test.input...)
+		wantOne(t, found[1:], Failed, test.forward...)
+	}
+}

@@ -1,0 +1,72 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"appliance/pkg/node/host"
+)
+
+// checkProxy quotes no variable. In a URL that is malformed, any part may be the password.
+func checkProxy(f facts) (found []Finding) {
+	set := host.ProxyVariables(f.getenv)
+	if len(set) == 0 {
+		return []Finding{ok("no proxy variable is set")}
+	}
+	for _, name := range set {
+		if !isProxyURL(f.getenv(name)) {
+			found = append(found, failed(name+" is not a proxy's URL", "write one like http://USER:PASSWORD@HOST:3128, with the password's special characters percent-encoded"))
+		}
+	}
+	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY"} {
+		lower := strings.ToLower(name)
+		if a, b := f.getenv(name), f.getenv(lower); a != "" && b != "" && a != b {
+			found = append(found, warning(fmt.Sprintf("%s and %s differ, and programs disagree on which counts", name, lower), "give both the same value"))
+		}
+	}
+	proxy := cmp.Or(f.getenv("HTTPS_PROXY"), f.getenv("https_proxy"))
+	if proxy == "" && f.isNode() {
+		found = append(found, warning("only HTTP has a proxy, and images are pulled over HTTPS", "set HTTPS_PROXY too"))
+	}
+	exempt := host.NoProxy(host.UserNoProxy(f.getenv), f.Network, f.NodeName, append(slices.Clone(f.NodeIP), f.net.address))
+	if f.role == Server {
+		found = append(found, f.proxiedPeers(httpproxy.Config{HTTPSProxy: proxy, NoProxy: exempt})...)
+	}
+	return orOK(found, fmt.Sprintf("set: %s; a start adds %s to NO_PROXY", strings.Join(set, ", "), host.NoProxy("", f.Network, f.NodeName, []netip.Addr{f.net.address})))
+}
+
+// proxiedPeers are those that a server calls, and that a start can't exempt by itself.
+func (f facts) proxiedPeers(settings httpproxy.Config) (found []Finding) {
+	isProxied := func(host string) bool {
+		via, _ := settings.ProxyFunc()(&url.URL{Scheme: "https", Host: host})
+		return via != nil
+	}
+	if _, subnet, _ := f.net.nodeLink(); subnet.IsValid() && !subnet.IsSingleIP() {
+		neighbour := f.net.address.Next()
+		if !subnet.Contains(neighbour) {
+			neighbour = f.net.address.Prev()
+		}
+		if isProxied(neighbour.String()) {
+			found = append(found, warning("the server would call agents' kubelets through the proxy, for logs and exec", fmt.Sprintf("add the nodes' addresses to NO_PROXY, such as %s", subnet)))
+		}
+	}
+	for _, endpoint := range f.ExternalEtcd {
+		if etcd, err := url.Parse(endpoint); err == nil && isProxied(etcd.Host) {
+			found = append(found, warning(fmt.Sprintf("the server would reach etcd at %s through the proxy", etcd.Host), fmt.Sprintf("add %s to NO_PROXY", etcd.Hostname())))
+		}
+	}
+	return found
+}
+
+// isProxyURL goes by what net/http makes of the text, which for most mistakes is another host.
+func isProxyURL(text string) bool {
+	via, err := (&httpproxy.Config{HTTPSProxy: text}).ProxyFunc()(&url.URL{Scheme: "https", Host: "registry.example"})
+	return err == nil && via != nil && via.Hostname() != "" && strings.Trim(via.Path, "/")+via.RawQuery+via.Fragment == "" &&
+		slices.Contains([]string{"http", "https", "socks5", "socks5h"}, via.Scheme)
+}

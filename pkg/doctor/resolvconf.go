@@ -1,0 +1,40 @@
+package doctor
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"appliance/pkg/node/host"
+)
+
+// maxNameServers is how many the kubelet passes on.
+const maxNameServers = 3
+
+func checkResolvConf(f facts) (found []Finding) {
+	path, text := host.FindResolvConf(f.root, f.Network.DNS)
+	if path == "" {
+		return []Finding{warning("this machine has no name server that pods can reach, so they resolve the cluster's names only",
+			"if they need others, add a nameserver that is not on loopback to /etc/resolv.conf")}
+	}
+	servers := host.NameServers(string(text))
+	if len(servers) > maxNameServers {
+		found = append(found, warning(fmt.Sprintf("%s has %d name servers, and pods get the first %d", path, len(servers), maxNameServers), "remove the others"))
+		servers = servers[:maxNameServers]
+	}
+	var names []string
+	for _, server := range servers {
+		names = append(names, server.String())
+		switch {
+		case server.IsLoopback(), server.IsUnspecified():
+			found = append(found, warning(fmt.Sprintf("%s has the name server %s, which in a pod is the pod itself", path, server), "remove it, or name that server by one of the machine's other addresses"))
+		case f.Network.CheckNodeAddress(server) != nil:
+			found = append(found, warning(fmt.Sprintf("%s has the name server %s, which the cluster's ranges hide", path, server), "use another, or choose other ranges before the server's first start"))
+		}
+	}
+	if !slices.ContainsFunc(servers, netip.Addr.Is4) {
+		found = append(found, warning(path+" gives pods only IPv6 name servers, and they have only IPv4", "put an IPv4 nameserver first"))
+	}
+	return orOK(found, fmt.Sprintf("pods' outside names go to %s, from %s", strings.Join(names, ", "), path))
+}
