@@ -33,7 +33,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install test unit e2e bench fuzz docs vet lint clean
+.PHONY: build run install test unit e2e long bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -58,7 +58,11 @@ unit:
 
 e2e: build
 	@scripts/setup.sh test
-	$(call on-test-hosts,./tests/e2e,-test.timeout=40m -test.run='$(RUN)')
+	$(call on-test-hosts,./tests/e2e,-test.timeout=40m -test.run='$(RUN)' -test.skip='^TestLong')
+
+long: build
+	@scripts/setup.sh test
+	$(call on-test-hosts,./tests/e2e,-test.timeout=60m -test.run='$(or $(RUN),^TestLong)' $(if $(GUEST),-own-kernel))
 
 bench: build
 	@scripts/setup.sh test

@@ -23,6 +23,9 @@ func configCheckCommand() *cobra.Command {
 	flags := config.AddFlags(command.Flags()).With(role.Checks()...)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		c, err := config.Load(flags, os.Getenv)
+		for _, remark := range c.Remarks {
+			command.PrintErrln("appliance: note:", remark)
+		}
 		if err := errors.Join(err, role.CheckFiles(command.Context(), c)); err != nil {
 			return err
 		}
@@ -46,12 +49,14 @@ func configPrintCommand() *cobra.Command {
 	return command
 }
 
-// dataDir is for the commands that inspect a node. They are needed most when
+// looseConfig is for the commands that inspect a node. They are needed most when
 // its config is broken, so they mention the mistakes and go on.
-func dataDir(flags *config.Flags) datadir.Dir {
+func looseConfig(flags *config.Flags) config.Config {
 	c, err := config.Load(flags, os.Getenv)
 	if err != nil {
 		complain(err)
 	}
-	return datadir.Dir(c.DataDir)
+	return c
 }
+
+func dataDir(flags *config.Flags) datadir.Dir { return datadir.Dir(looseConfig(flags).DataDir) }

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +16,7 @@ import (
 	"appliance/pkg/datadir"
 	"appliance/pkg/pki"
 	"appliance/pkg/status"
+	"appliance/pkg/terminal"
 )
 
 var errAdminKey = errors.New("only root may read the admin's key; use sudo")
@@ -29,28 +33,85 @@ func advertisedURL(dir datadir.Dir) (string, error) {
 func kubeconfigCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "kubeconfig",
-		Short: "Print an admin kubeconfig for use from another machine",
-		Args:  cobra.NoArgs,
+		Short: "Print a kubeconfig for use from another machine",
+		Long: `Print a kubeconfig for use from another machine: the admin's or, with --user, one for
+someone whose rights RBAC gives. Only a rotation of the CAs voids it before it expires.`,
+		Args: cobra.NoArgs,
 	}
 	flags := config.AddFlags(command.Flags(), "data-dir")
 	server := command.Flags().String("server", "", "`URL` of the API, whose host must be the node's or a tls-san (default: the advertised address)")
+	var asked credentials
+	command.Flags().StringVar(&asked.User, "user", "", "`name` of the user (default: the admin)")
+	command.Flags().StringSliceVar(&asked.Groups, "group", nil, "`name` of a group that the user is in; may be repeated")
+	command.Flags().StringVar(&asked.ttl, "ttl", "", "`duration` after which it expires (default: a user's 8760h, the admin's with the server's own)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if parsed, err := url.Parse(*server); *server != "" && (err != nil || parsed.Scheme != "https" || parsed.Hostname() == "") {
 			return fmt.Errorf("--server: %q is not an HTTPS URL; write one like https://k8s.example.com:6443", *server)
+		}
+		ttl, err := asked.check(command.Flags().Changed)
+		if err != nil {
+			return err
 		}
 		dir := dataDir(flags)
 		advertised, err := advertisedURL(dir)
 		if err != nil {
 			return err
 		}
-		text, err := pki.Store(dir.PKI()).PortableKubeconfig(pki.Admin, cmp.Or(*server, advertised))
+		text, expires, err := asked.kubeconfig(pki.Store(dir.PKI()), ttl, cmp.Or(*server, advertised))
 		if errors.Is(err, fs.ErrPermission) {
 			return errAdminKey
 		} else if err != nil {
 			return err
 		}
+		command.PrintErrln("This kubeconfig expires at " + expires.Local().Format(time.RFC3339) + ".")
 		_, err = command.OutOrStdout().Write(text)
 		return err
 	}
 	return command
+}
+
+// credentials is whom a kubeconfig is for.
+type credentials struct {
+	pki.Identity
+	ttl string
+}
+
+// check gives zero for the admin's own certificate.
+func (c credentials) check(given func(flag string) bool) (time.Duration, error) {
+	isName := func(text string) bool {
+		return text != "" && len(text) <= 253 && text == terminal.Printable(text) && text == strings.TrimSpace(text)
+	}
+	switch {
+	// An unset shell variable must not yield the admin's.
+	case given("user") && !isName(c.User):
+		return 0, fmt.Errorf("--user: %.64q is not a name; give one like dev or ci@example.com", c.User)
+	case given("group") && !given("user"):
+		return 0, errors.New("--group is for a user; add --user")
+	case slices.ContainsFunc(c.Groups, func(group string) bool { return !isName(group) }):
+		return 0, errors.New("--group: a name is empty, or has a control character or a space at an end; give one like developers")
+	case !given("ttl") && given("user"):
+		return pki.DefaultLifetime, nil
+	case !given("ttl"):
+		return 0, nil
+	}
+	ttl, err := time.ParseDuration(c.ttl)
+	if err != nil || ttl < time.Second {
+		return 0, fmt.Errorf("--ttl: %q is no lifetime; give one like 30m, or 720h for 30 days", c.ttl)
+	}
+	return ttl, nil
+}
+
+func (c credentials) kubeconfig(store pki.Store, ttl time.Duration, serverURL string) (text []byte, expires time.Time, err error) {
+	if c.User == "" {
+		c.Identity = pki.AdminIdentity()
+	}
+	if ttl > 0 {
+		return store.IssueKubeconfig(c.Identity, ttl, serverURL, time.Now())
+	}
+	admin, err := store.Certificate(pki.Admin)
+	if err != nil {
+		return nil, expires, err
+	}
+	text, err = store.PortableKubeconfig(pki.Admin, serverURL)
+	return text, admin.NotAfter, err
 }

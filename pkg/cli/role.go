@@ -53,7 +53,7 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 		}
 		ctx, release := untilSignal(command.Context())
 		defer release()
-		log := logging.New(os.Stderr, logging.Options{JSON: c.LogFormat == config.LogJSON, Debug: c.Debug})
+		log := logging.New(os.Stderr, logging.Options{JSON: c.LogFormat == config.LogJSON, Debug: c.Debug || c.Verbosity > 0})
 		err = run(ctx, c, log)
 		if request, ok := errors.AsType[restart.Request](err); ok {
 			log.WithField("component", "supervisor").Info(request)

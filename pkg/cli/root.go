@@ -33,7 +33,7 @@ func Run(args []string) int {
 	}
 	root.AddCommand(
 		serverCommand(), agentCommand(), tokenCommand(), statusCommand(), kubectlCommand(), crictlCommand(), kubeconfigCommand(),
-		addonCommand(), configCommand(), labCommand(), versionCommand(),
+		certCommand(), addonCommand(), configCommand(), doctorCommand(), labCommand(), versionCommand(),
 	)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		// After an unknown short flag, pflag quotes the whole argument: -token=SECRET.

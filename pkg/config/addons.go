@@ -45,7 +45,7 @@ func addonOptions() []option {
 		scalar("addon-privilege", "`rights` of ordinary addons: kube-system or cluster-admin",
 			func(c *Config) *Privilege { return &c.Addons.Privilege }, oneOf("a privilege", PrivilegeKubeSystem, PrivilegeClusterAdmin)),
 		list("disable", "`name` of a part to turn off: coredns or addon-manager",
-			func(c *Config) *[]Feature { return &c.Addons.Disable }, oneOf("a part that can be disabled", FeatureCoreDNS, FeatureAddonManager)),
+			func(c *Config) *[]Feature { return &c.Addons.Disable }, parseFeature),
 	}
 }
 

@@ -12,6 +12,7 @@ type Args struct {
 	APIServer   ArgList `yaml:"kube-apiserver-arg"`
 	Controllers ArgList `yaml:"kube-controller-manager-arg"`
 	Scheduler   ArgList `yaml:"kube-scheduler-arg"`
+	Etcd        ArgList `yaml:"etcd-arg"`
 }
 
 // ArgList holds flags as NAME=VALUE or NAME, with no dashes in front. One item may
@@ -34,6 +35,7 @@ func argOptions() []option {
 		args("kube-apiserver", func(c *Config) *ArgList { return &c.Args.APIServer }),
 		args("kube-controller-manager", func(c *Config) *ArgList { return &c.Args.Controllers }),
 		args("kube-scheduler", func(c *Config) *ArgList { return &c.Args.Scheduler }),
+		args("etcd", func(c *Config) *ArgList { return &c.Args.Etcd }),
 	}
 }
 

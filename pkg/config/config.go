@@ -37,13 +37,22 @@ type Config struct {
 	StartupTimeout  time.Duration `yaml:"startup-timeout"`
 	LogFormat       LogFormat     `yaml:"log-format"`
 	Debug           bool          `yaml:"debug"`
+	Verbosity       int           `yaml:"verbosity"`
+
+	Profile             Profile       `yaml:"profile,omitempty"`
+	CertificateLifetime time.Duration `yaml:"certificate-lifetime"`
+	FeatureGates        []string      `yaml:"feature-gates"`
 
 	Addons    Addons    `yaml:",inline"`
 	Network   Network   `yaml:",inline"`
 	CoreDNS   CoreDNS   `yaml:",inline"`
 	API       API       `yaml:",inline"`
 	Datastore Datastore `yaml:",inline"`
+	Election  Election  `yaml:",inline"`
 	Args      Args      `yaml:",inline"`
+
+	// Remarks tell of the settings that do nothing, and where they are.
+	Remarks []string `yaml:"-"`
 }
 
 // Default is the configuration when nothing is set.
@@ -57,6 +66,10 @@ func Default() Config {
 		LogFormat:       LogText,
 		Addons:          Addons{Dir: "/etc/appliance/addons", Interval: 10 * time.Minute, Privilege: PrivilegeKubeSystem},
 		CoreDNS:         CoreDNS{Replicas: 2, Mode: ModeReconcile},
+
+		CertificateLifetime: 365 * 24 * time.Hour,
+		// Upstream's defaults for its own elections.
+		Election: Election{On: true, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second},
 		Network: Network{
 			Pods:     netip.MustParsePrefix("10.42.0.0/16"),
 			Services: netip.MustParsePrefix("10.43.0.0/16"),

@@ -45,7 +45,10 @@ func parseEndpoint(text string) (string, error) {
 	return parsed.Scheme + "://" + parsed.Host, nil
 }
 
-func (d Datastore) check(found *placed) {
+func (d Datastore) check(found *placed, args ArgList) {
+	if d.IsExternal() && len(args) > 0 {
+		found.add("etcd-arg", errors.New("it is for the embedded etcd, which etcd-servers stands in for; leave one out"))
+	}
 	found.together(part{"etcd-certfile", d.Cert}, part{"etcd-keyfile", d.Key})
 	secure := slices.ContainsFunc(d.Endpoints, func(e string) bool { return strings.HasPrefix(e, "https:") })
 	if secure && slices.ContainsFunc(d.Endpoints, func(e string) bool { return strings.HasPrefix(e, "http:") }) {

@@ -36,10 +36,11 @@ func Load(flags *Flags, getenv func(string) string) (Config, error) {
 	for _, s := range append(fromEnvironment(getenv), flags.settings()...) {
 		s.apply(&c, &found)
 	}
-	if !c.Network.DNS.IsValid() {
-		c.Network.DNS = c.Network.defaultDNS()
-	}
 	between := &placed{&found}
+	c.applyProfile(between)
+	if !c.Network.DNS.IsValid() {
+		c.Network.DNS = c.Network.serviceAddress(254)
+	}
 	if len(c.NodeIP) > 0 && !slices.ContainsFunc(c.NodeIP, netip.Addr.Is4) {
 		between.add("node-ip", errors.New("it has no IPv4 address, and the cluster's ranges are IPv4; add one"))
 	}
@@ -47,8 +48,11 @@ func Load(flags *Flags, getenv func(string) string) (Config, error) {
 	if !flags.forAgent && c.Join == "" {
 		c.checkRanges(between)
 		c.checkAPI(between)
-		c.Datastore.check(between)
+		c.Datastore.check(between, c.Args.Etcd)
+		c.Election.check(between)
+		between.judgeTogether(c)
 	}
+	c.Remarks = found.remarks
 	return c, errors.Join(found.errs...)
 }
 

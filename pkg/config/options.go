@@ -22,6 +22,7 @@ func groups() []group {
 		{"Both roles", true, true, commonOptions()},
 		{"An agent's", false, true, agentOptions()},
 		{"A server's", true, false, slices.Concat(serverOptions(), rangeOptions())},
+		{"[Leadership](architecture.md#leadership)", true, false, electionOptions()},
 		{"[The API](api.md)", true, false, apiOptions()},
 		{"[An external etcd](api.md#an-external-etcd)", true, false, datastoreOptions()},
 		{"[Upstream's other flags](api.md#upstreams-other-flags)", true, false, argOptions()},
@@ -57,10 +58,10 @@ func names(heeds func(group) bool) (all []string) {
 }
 
 func commonOptions() []option {
-	return []option{
+	return append([]option{
 		path("data-dir", "`directory` that holds this machine's state",
 			func(c *Config) *string { return &c.DataDir }),
-		scalar("node-name", "`name` of this node, at most 63 characters (default: the hostname in lower case, or the name an agent joined with)",
+		scalar("node-name", "`name` of this node, at most 63 characters (default: the name it last had or, at first, the hostname in lower case)",
 			func(c *Config) *string { return &c.NodeName }, ParseNodeName),
 		list("node-ip", "`address` of this node (default: a server's by its default route, an agent's by its route to the server)",
 			func(c *Config) *[]netip.Addr { return &c.NodeIP }, parseNodeIP),
@@ -74,12 +75,15 @@ func commonOptions() []option {
 			func(c *Config) *LogFormat { return &c.LogFormat }, oneOf("a log format", LogText, LogJSON)),
 		toggle("debug", "also log the informational messages of etcd, containerd and Kubernetes",
 			func(c *Config) *bool { return &c.Debug }),
-	}
+	}, scalar("verbosity", "`level` of Kubernetes' further messages, up to 4; above 0 it includes debug",
+		func(c *Config) *int { return &c.Verbosity }, parseVerbosity).alias("v")...)
 }
 
 func serverOptions() []option {
 	return []option{
-		path("write-kubeconfig", "`file` to write the admin kubeconfig to, at each start",
+		scalar("profile", "`name` of another set of defaults: k3s",
+			func(c *Config) *Profile { return &c.Profile }, oneOf("a profile", ProfileK3s)),
+		path("write-kubeconfig", "`file` to write the admin kubeconfig to, at each start and renewal",
 			func(c *Config) *string { return &c.WriteKubeconfig }),
 		scalar("write-kubeconfig-mode", "`mode` of that file, in octal; whoever can read it is the cluster's admin",
 			func(c *Config) *FileMode { return &c.KubeconfigMode }, parseFileMode),
@@ -87,6 +91,10 @@ func serverOptions() []option {
 			func(c *Config) *bool { return &c.DisableAgent }),
 		toggle("schedulable", "let ordinary pods run on this server, by leaving off its NoSchedule taint",
 			func(c *Config) *bool { return &c.Schedulable }),
+		scalar("certificate-lifetime", "`duration` that the cluster's certificates last, from 2m to 87600h",
+			func(c *Config) *time.Duration { return &c.CertificateLifetime }, parseLifetime),
+		list("feature-gates", "`gate` of Kubernetes for all servers and nodes, like NAME=true",
+			func(c *Config) *[]string { return &c.FeatureGates }, parseGate),
 	}
 }
 

@@ -19,12 +19,25 @@ func (p *placed) place(option string) string {
 	return option
 }
 
+func (p *placed) has(option string) bool { return p.place(option) != option }
+
 // oneOf is the first of two options, unless only the second was set.
 func (p *placed) oneOf(first, second string) string {
-	if p.place(first) == first {
+	if !p.has(first) {
 		return second
 	}
 	return first
+}
+
+// judgeTogether passes over an option that has a mistake already, which would be told twice.
+func (p *placed) judgeTogether(c Config) {
+	for _, check := range p.checks {
+		if check.Together != nil && p.has(check.Option) && !slices.Contains(p.refused, check.Option) {
+			if err := check.Together(c); err != nil {
+				p.add(check.Option, err)
+			}
+		}
+	}
 }
 
 // part is an option that is of no use without others.

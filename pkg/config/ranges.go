@@ -45,10 +45,10 @@ func parseRange(narrowest int) func(string) (netip.Prefix, error) {
 	}
 }
 
-// defaultDNS is the range's 254th address or, in a smaller range, the last that a Service may have.
-func (n Network) defaultDNS() netip.Addr {
+// serviceAddress is the range's nth or, in a smaller range, the last that a Service may have.
+func (n Network) serviceAddress(nth int) netip.Addr {
 	address := n.Services.Addr()
-	for i := 0; i < 254 && n.Services.Contains(address.Next().Next()); i++ {
+	for i := 0; i < nth && n.Services.Contains(address.Next().Next()); i++ {
 		address = address.Next()
 	}
 	return address

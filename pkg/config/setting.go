@@ -45,6 +45,9 @@ type mistakes struct {
 	// mentions are where options were set, for the mistakes that show only at the end.
 	mentions []mention
 	checks   []Check
+	// refused are the options whose values a check has refused.
+	refused []string
+	remarks []string
 }
 
 type mention struct{ option, origin string }
@@ -53,10 +56,14 @@ type mention struct{ option, origin string }
 type Check struct {
 	Option string
 	Judge  func(text string) error
+	// Together, if set, judges all of the values at the end.
+	Together func(Config) error
 }
 
 func (m *mistakes) add(origin string, err error) {
-	switch {
+	switch _, harmless := errors.AsType[remark](err); {
+	case harmless:
+		m.remarks = append(m.remarks[:min(len(m.remarks), maxMistakes)], fmt.Sprintf("%s: %v", origin, err))
 	case len(m.errs) < maxMistakes:
 		m.errs = append(m.errs, fmt.Errorf("%s: %w", origin, err))
 	case len(m.errs) == maxMistakes:
@@ -69,7 +76,11 @@ func (m *mistakes) full() bool { return len(m.errs) > maxMistakes }
 func (m *mistakes) judge(option, text string) error {
 	for _, check := range m.checks {
 		if check.Option == option && text != "" && !m.full() {
-			return check.Judge(text)
+			err := check.Judge(text)
+			if err != nil {
+				m.refused = append(m.refused, option)
+			}
+			return err
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -93,6 +94,33 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%q is not a positive duration; give a number with a unit, like 90s or 5m", text)
 	}
 	return duration, nil
+}
+
+func parseLifetime(text string) (time.Duration, error) {
+	lifetime, err := time.ParseDuration(text)
+	if err != nil || lifetime < 2*time.Minute || lifetime > 10*365*24*time.Hour {
+		return 0, fmt.Errorf("%q is no lifetime for certificates; give one from 2m to 87600h, like 2160h for 90 days", text)
+	}
+	return lifetime.Truncate(time.Second), nil
+}
+
+func parseVerbosity(text string) (int, error) {
+	level, err := strconv.Atoi(text)
+	if err != nil || level < 0 || level > 4 {
+		return 0, fmt.Errorf("%q is not a level from 0 to 4; choose one, as at higher ones upstream logs objects, and so Secrets", text)
+	}
+	return level, nil
+}
+
+var gateName = regexp.MustCompile(`^[A-Za-z]\w*$`)
+
+func parseGate(text string) (string, error) {
+	name, state, _ := strings.Cut(text, "=")
+	on, err := parseBool(strings.TrimSpace(state))
+	if name = strings.TrimSpace(name); err != nil || !gateName.MatchString(name) {
+		return "", fmt.Errorf("%q is not a gate and its state; write NAME=true or NAME=false", text)
+	}
+	return fmt.Sprint(name, "=", on), nil
 }
 
 // isGarbled is true of a control character, and of what stands for invalid UTF-8.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -83,7 +84,7 @@ func (f yamlFile) apply(root *yaml.Node, c *Config) {
 	for i := 0; i+1 < len(root.Content) && !f.found.full(); i += 2 {
 		key, node := root.Content[i], root.Content[i+1]
 		name := strings.TrimSpace(resolve(key).Value)
-		s, err := f.setting(name)
+		s, err := f.setting(name, resolve(node).Value)
 		if line, twice := seen[name]; err == nil && twice {
 			err = fmt.Errorf("%s is already set on line %d; keep one", name, line)
 		}
@@ -97,11 +98,11 @@ func (f yamlFile) apply(root *yaml.Node, c *Config) {
 	}
 }
 
-func (f yamlFile) setting(key string) (setting, error) {
+func (f yamlFile) setting(key, value string) (setting, error) {
 	name, extend := strings.CutSuffix(key, "+")
 	o, known := findOption(name)
 	if !known {
-		return setting{}, unknownKey(name)
+		return setting{}, cmp.Or(judgeK3sKey(name, value), unknownKey(name))
 	}
 	if extend && o.kind != kindList {
 		return setting{}, fmt.Errorf("%s is not a list, so nothing can be appended to it; drop the +", name)

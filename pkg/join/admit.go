@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/subtle"
@@ -8,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"appliance/pkg/config"
 	"appliance/pkg/pki"
@@ -33,12 +36,16 @@ func (s service) admit(ctx context.Context, a applicant) (reply, error) {
 	if err != nil {
 		return reply{}, Refusal("the node's key is of an unknown kind; remove it to have another made")
 	}
+	keys, err := a.publicKeys()
+	if err != nil {
+		return reply{}, err
+	}
 	node, bound, err := s.bindings.lookUp(ctx, a.Name)
 	if err != nil {
 		return reply{}, err
 	}
 	if bound == hash {
-		return s.certify(a)
+		return s.certify(a, keys, node)
 	}
 	// The token comes first, so that strangers learn no names.
 	if err := a.checkToken(time.Now()); err != nil {
@@ -52,15 +59,11 @@ func (s service) admit(ctx context.Context, a applicant) (reply, error) {
 		return reply{}, Refusal(fmt.Sprintf("the name %[1]s is held by another node, which keeps it while it is switched off; "+
 			"choose another with --node-name or, if that machine is gone or this is its reinstall, run `appliance kubectl delete node %[1]s` on the server", a.Name))
 	}
-	granted, err := s.certify(a)
-	if err == nil {
-		err = s.bindings.bind(ctx, a.Name, node, hash)
-	}
-	if err != nil {
+	if node, err = s.bindings.bind(ctx, a.Name, node, hash); err != nil {
 		return reply{}, err
 	}
 	s.log.Infof("%s has joined, at %s", a.Name, a.Addresses[0])
-	return granted, nil
+	return s.certify(a, keys, node)
 }
 
 func (r request) check(network config.Network) error {
@@ -97,22 +100,39 @@ func (a applicant) checkToken(now time.Time) error {
 	return nil
 }
 
-// certify takes only keys from the agent. What the certificates say is ours to decide.
-func (s service) certify(a applicant) (reply, error) {
-	granted := reply{Network: s.Network}
-	for _, leaf := range pki.AgentLeaves(a.Name, a.Addresses) {
-		key := a.key
-		if leaf.Name != pki.Node {
+func (a applicant) publicKeys() (map[pki.Name]crypto.PublicKey, error) {
+	keys := map[pki.Name]crypto.PublicKey{pki.Node: a.key}
+	for _, name := range pki.AgentNames() {
+		if name != pki.Node {
 			var err error
-			if key, err = x509.ParsePKIXPublicKey(find(a.Keys, leaf.Name)); err != nil {
-				return reply{}, Refusal(fmt.Sprintf("the agent sent no key for %s; run the server's release on it", leaf.Name))
+			if keys[name], err = x509.ParsePKIXPublicKey(find(a.Keys, name)); err != nil {
+				return nil, Refusal(fmt.Sprintf("the agent sent no key for %s; run the server's release on it", name))
 			}
 		}
-		certificate, err := s.PKI.Sign(leaf, key, time.Now())
+	}
+	return keys, nil
+}
+
+// certify takes only keys from the agent. What the certificates say is ours to decide.
+func (s service) certify(a applicant, keys map[pki.Name]crypto.PublicKey, node *corev1.Node) (reply, error) {
+	lifetime := cmp.Or(s.Lifetime, pki.DefaultLifetime)
+	if !a.Now.IsZero() && time.Since(a.Now).Abs() > pki.Backdate(lifetime) && s.SuitAnyClock != nil {
+		s.log.Warnf("the clock of %s says %s; set the one that is wrong", a.Name, a.Now.UTC().Format(time.RFC3339))
+		if err := s.SuitAnyClock(); err != nil {
+			return reply{}, err
+		}
+	}
+	granted := reply{Now: time.Now(), Settings: Settings{s.Network, s.FeatureGates, s.Authorities}}
+	for _, leaf := range pki.AgentLeaves(a.Name, a.Addresses) {
+		leaf.Lifetime, leaf.Holder = lifetime, pki.Holder{Name: node.Name, UID: string(node.UID)}
+		certificate, err := s.PKI.Sign(leaf, keys[leaf.Name], granted.Now)
 		if err != nil {
 			return reply{}, err
 		}
 		granted.Certificates = append(granted.Certificates, part{leaf.Name, certificate})
+	}
+	if s.Roster != nil {
+		s.Roster.set(a.Name, a.request.Authorities == s.Authorities)
 	}
 	return granted, nil
 }

@@ -47,12 +47,12 @@ func (b bindings) lookUp(ctx context.Context, name string) (node *corev1.Node, h
 }
 
 // bind makes the Node too, if node is nil. Of two calls for one name, one fails.
-func (b bindings) bind(ctx context.Context, name string, node *corev1.Node, hash string) (err error) {
+func (b bindings) bind(ctx context.Context, name string, node *corev1.Node, hash string) (_ *corev1.Node, err error) {
 	if node == nil {
 		if node, err = b.client.Nodes().Create(ctx, &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{KeyAnnotation: hash}},
 		}, metav1.CreateOptions{}); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	_, err = b.client.ConfigMaps(metav1.NamespaceSystem).Create(ctx, &corev1.ConfigMap{
@@ -63,5 +63,5 @@ func (b bindings) bind(ctx context.Context, name string, node *corev1.Node, hash
 		Immutable: new(true),
 		Data:      map[string]string{hashField: hash},
 	}, metav1.CreateOptions{})
-	return err
+	return node, err
 }

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"syscall"
+	"time"
 
 	"appliance/pkg/config"
 	"appliance/pkg/join/token"
@@ -24,30 +25,49 @@ type Agent struct {
 	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	// Token may be zero once the machine has joined.
 	Token token.Token
-	// HasJoined makes the CA in PKI the only one to be trusted.
+	// HasJoined makes the CAs in PKI the only ones to be trusted.
 	HasJoined bool
 	PKI       pki.Store
 	Name      string
 	// Addresses gives the node's, from the one by which it reaches the server.
 	Addresses func(local netip.Addr) ([]netip.Addr, error)
+	// Clock stands in for time.Now in what the server is told.
+	Clock func() time.Time
+
+	// authorities are those that it runs with.
+	authorities string
 }
 
-// Ask has one conversation, and stores the certificates that it yields. An error
-// that is no Refusal may pass.
-func (a Agent) Ask(ctx context.Context) (config.Network, error) {
-	ca, granted, err := a.call(ctx)
-	if err != nil {
-		return config.Network{}, err
+func (a Agent) now() time.Time {
+	if a.Clock != nil {
+		return a.Clock()
 	}
+	return time.Now()
+}
+
+// Ask is Join for those who need only the network.
+func (a Agent) Ask(ctx context.Context) (config.Network, error) {
+	granted, err := a.Join(ctx)
+	return granted.Network, err
+}
+
+// Join has one conversation, and stores the certificates that it yields. An error
+// that is no Refusal may pass.
+func (a Agent) Join(ctx context.Context) (Grant, error) {
+	ca, answer, err := a.call(ctx)
+	if err != nil {
+		return Grant{}, err
+	}
+	granted := answer.grant()
 	if err := a.PKI.Put(pki.ClusterCA, []byte(ca)); err != nil {
-		return config.Network{}, err
+		return Grant{}, err
 	}
 	for _, name := range pki.AgentNames() {
-		if err := a.PKI.Put(name, find(granted.Certificates, name)); err != nil {
-			return config.Network{}, err
+		if err := a.PKI.Put(name, find(answer.Certificates, name)); err != nil {
+			return Grant{}, err
 		}
 	}
-	return granted.Network, nil
+	return granted, nil
 }
 
 func (a Agent) call(ctx context.Context) (ca string, granted reply, err error) {
@@ -86,7 +106,7 @@ func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted r
 	if err != nil {
 		return "", granted, fmt.Errorf("it sent no CA: %w", cmp.Or(ctx.Err(), err))
 	}
-	trusted, ownsToken, err := a.verify(answer, conn.ConnectionState().PeerCertificates[0])
+	trusted, ownsToken, err := a.verify(answer, conn.ConnectionState().PeerCertificates)
 	if err != nil {
 		return "", granted, err
 	}
@@ -115,7 +135,7 @@ func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted r
 
 func (a Agent) request(local net.Addr) (asked request, err error) {
 	from, _ := netip.ParseAddrPort(local.String()) // Addresses takes the zero value for unknown
-	asked.Name = a.Name
+	asked.Name, asked.Now, asked.Authorities = a.Name, a.now(), a.authorities
 	if asked.Addresses, err = a.Addresses(from.Addr().Unmap()); err != nil {
 		return asked, err
 	}

@@ -12,7 +12,6 @@ import (
 	"net/netip"
 	"time"
 
-	"appliance/pkg/config"
 	"appliance/pkg/pki"
 )
 
@@ -32,10 +31,12 @@ type hello struct {
 }
 
 type welcome struct {
-	// CA is the cluster's, in PEM.
+	// CA is the cluster's, in PEM. During a rotation there are two, and the first signs.
 	CA string `json:"ca"`
 	// Signatures are the CA's, by each token with that ID.
 	Signatures []string `json:"signatures,omitempty"`
+	// Now is the server's time.
+	Now time.Time `json:"now,omitzero"`
 }
 
 type request struct {
@@ -45,6 +46,10 @@ type request struct {
 	Addresses   []netip.Addr `json:"addresses"`
 	// Keys are the public ones, in PKIX form, of the certificates but the node's own.
 	Keys []part `json:"keys"`
+	// Now is the agent's time.
+	Now time.Time `json:"now,omitzero"`
+	// Authorities are those of the Settings that it runs with. They are empty at its start.
+	Authorities string `json:"authorities,omitempty"`
 }
 
 type reply struct {
@@ -53,8 +58,9 @@ type reply struct {
 	Trouble string `json:"trouble,omitempty"`
 
 	// Certificates are in PEM.
-	Certificates []part         `json:"certificates,omitempty"`
-	Network      config.Network `json:"network,omitzero"`
+	Certificates []part    `json:"certificates,omitempty"`
+	Now          time.Time `json:"now,omitzero"`
+	Settings
 }
 
 // part is a key or a certificate.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -31,6 +32,15 @@ type ServiceOptions struct {
 	// NodeName is the server's, which no agent gets even before its Node exists.
 	NodeName string
 	Network  config.Network
+	// FeatureGates and Authorities are those of Settings.
+	FeatureGates []string
+	Authorities  string
+	// Lifetime is that of the agents' certificates, or zero for the default.
+	Lifetime time.Duration
+	// Roster, if set, learns who runs with Authorities.
+	Roster *Roster
+	// SuitAnyClock, if set, is called for an agent whose clock may refuse the server's certificates.
+	SuitAnyClock func() error
 }
 
 type service struct {
@@ -109,11 +119,11 @@ func (s service) converse(ctx context.Context, raw net.Conn) error {
 }
 
 func (s service) welcome(known []credential) (welcome, error) {
-	ca, err := os.ReadFile(s.PKI.Cert(pki.ClusterCA))
+	ca, err := os.ReadFile(s.PKI.Trust(pki.ClusterCA))
 	if err != nil {
 		return welcome{}, err
 	}
-	answer := welcome{CA: string(ca)}
+	answer := welcome{CA: string(ca), Now: time.Now()}
 	for _, c := range known {
 		signature, err := jws.ComputeDetachedSignature(answer.CA, c.ID, c.secret)
 		if err != nil {

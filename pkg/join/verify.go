@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -19,53 +20,72 @@ import (
 const serverName = "kubernetes.default.svc"
 
 // verify settles whether the other end is a server of the right cluster, and
-// whether the token is that cluster's. It gives the CA to keep, in PEM.
-func (a Agent) verify(answer welcome, server *x509.Certificate) (trusted string, ownsToken bool, err error) {
+// whether the token is that cluster's. It gives the CAs to keep, in PEM: a server that
+// a known CA vouches for may name others.
+func (a Agent) verify(answer welcome, shown []*x509.Certificate) (trusted string, ownsToken bool, err error) {
 	offered, err := cert.ParseCertsPEM([]byte(answer.CA))
 	if err != nil {
 		return "", false, fmt.Errorf("it sent no CA: %w", err)
 	}
-	// A hash vouches for one certificate, so any after it are dropped.
-	ca := offered[0]
-	if a.Token.CAHash != "" {
-		ownsToken = a.Token.CAHash == token.Hash(ca)
-	} else if a.Token.ID != "" {
-		ownsToken = slices.ContainsFunc(answer.Signatures, func(signature string) bool {
-			return jws.DetachedTokenIsValid(signature, answer.CA, a.Token.ID, a.Token.Secret)
-		})
-	}
-	if err := a.checkCluster(ca, ownsToken); err != nil {
+	vouched := a.vouchedByToken(answer, offered)
+	anchors, err := a.anchors(vouched)
+	if err != nil {
 		return "", false, err
 	}
-
-	roots := x509.NewCertPool()
-	roots.AddCert(ca)
-	_, err = server.Verify(x509.VerifyOptions{Roots: roots, DNSName: serverName})
-	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return "", false, fmt.Errorf("its certificate is valid from %s to %s, and this machine's clock says %s; set the clock that is wrong, or restart the server",
-			server.NotBefore.Format(time.RFC3339), server.NotAfter.Format(time.RFC3339), time.Now().UTC().Format(time.RFC3339))
-	} else if err != nil {
+	// Dates count by the server's clock, so that ours can't keep the node out.
+	options := x509.VerifyOptions{Roots: pool(anchors), Intermediates: pool(shown[1:]), DNSName: serverName, CurrentTime: cmp.Or(answer.Now, time.Now())}
+	_, err = shown[0].Verify(options)
+	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
+	switch {
+	case err == nil:
+	case invalid.Reason == x509.Expired:
+		return "", false, fmt.Errorf("its certificate is valid from %s to %s, and the clock says %s; set the clock that is wrong, or restart the server",
+			shown[0].NotBefore.Format(time.RFC3339), shown[0].NotAfter.Format(time.RFC3339), options.CurrentTime.UTC().Format(time.RFC3339))
+	case slices.ContainsFunc(offered, func(ca *x509.Certificate) bool { return slices.ContainsFunc(anchors, ca.Equal) }):
 		return "", false, Refusal(fmt.Sprintf("it names the right CA, but has no server's certificate from it (%v); check --join, and that nothing on the way opens TLS", err))
+	default:
+		return "", false, Refusal("the server has a different cluster's CA than the one this machine joined; correct --join or, to move the machine, remove its data directory and reboot it")
 	}
-	text, err := cert.EncodeCertificates(ca)
-	return string(text), ownsToken, err
+	text, err := cert.EncodeCertificates(offered...)
+	return string(text), len(vouched) > 0, err
 }
 
-func (a Agent) checkCluster(ca *x509.Certificate, ownsToken bool) error {
-	switch {
-	case a.HasJoined:
-		own, err := a.PKI.Certificate(pki.ClusterCA)
-		if err != nil && !ownsToken {
-			return Refusal(fmt.Sprintf("the server can't be verified: %v; give a --token to fetch the CA again", err))
-		}
-		if err == nil && token.Hash(own) != token.Hash(ca) {
-			return Refusal("the server has a different cluster's CA than the one this machine joined; correct --join or, to move the machine, remove its data directory and reboot it")
-		}
-		return nil
-	case ownsToken:
-		return nil
-	case a.Token.CAHash != "":
-		return Refusal("the server has a different cluster's CA than the token names, so the token was not sent; check --join, or " + newToken)
+func pool(all []*x509.Certificate) *x509.CertPool {
+	p := x509.NewCertPool()
+	for _, c := range all {
+		p.AddCert(c)
 	}
-	return Refusal("the token is wrong, or another cluster's: the server can't prove that it knows it, so it was not sent; give the server's own --token, or " + newToken)
+	return p
+}
+
+// vouchedByToken gives the one CA that a hash names, or all that a signature covers.
+func (a Agent) vouchedByToken(answer welcome, offered []*x509.Certificate) []*x509.Certificate {
+	if a.Token.CAHash != "" {
+		return slices.DeleteFunc(slices.Clone(offered), func(ca *x509.Certificate) bool { return token.Hash(ca) != a.Token.CAHash })
+	}
+	if a.Token.ID != "" && slices.ContainsFunc(answer.Signatures, func(signature string) bool {
+		return jws.DetachedTokenIsValid(signature, answer.CA, a.Token.ID, a.Token.Secret)
+	}) {
+		return offered
+	}
+	return nil
+}
+
+// anchors are the CAs that may vouch for the server.
+func (a Agent) anchors(vouched []*x509.Certificate) ([]*x509.Certificate, error) {
+	if a.HasJoined {
+		own, err := a.PKI.Trusted(pki.ClusterCA)
+		if err == nil {
+			return own, nil
+		} else if len(vouched) == 0 {
+			return nil, Refusal(fmt.Sprintf("the server can't be verified: %v; give a --token to fetch the CA again", err))
+		}
+	}
+	switch {
+	case len(vouched) > 0:
+		return vouched, nil
+	case a.Token.CAHash != "":
+		return nil, Refusal("the server has a different cluster's CA than the token names, or has rotated it since, so the token was not sent; check --join, or " + newToken)
+	}
+	return nil, Refusal("the token is wrong, or another cluster's: the server can't prove that it knows it, so it was not sent; give the server's own --token, or " + newToken)
 }

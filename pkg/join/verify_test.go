@@ -22,12 +22,16 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func nowhere(netip.Addr) ([]netip.Addr, error) { return nil, nil }
+
+func serverLeaves() []pki.Leaf {
+	// A node may have the very name that agents look for.
+	return append(pki.ServerLeaves(pki.ServerFacts{NodeName: "server", APIService: netip.MustParseAddr("192.0.2.1"), ClusterDomain: "cluster.local"}), pki.AgentLeaves(serverName, nil)...)
+}
+
 func newCluster(t *testing.T, now time.Time) (store pki.Store, ca string) {
 	store = pki.Store(t.TempDir())
-	address := netip.MustParseAddr("192.0.2.1")
-	// A node may have the very name that agents look for.
-	leaves := append(pki.ServerLeaves(pki.ServerFacts{NodeName: "server", APIService: address, ClusterDomain: "cluster.local"}), pki.AgentLeaves(serverName, nil)...)
-	_, err := store.Ensure(leaves, false, now)
+	_, err := store.Ensure(serverLeaves(), false, now)
 	must(t, err)
 	text, err := os.ReadFile(store.Cert(pki.ClusterCA))
 	must(t, err)
@@ -88,14 +92,14 @@ func TestTheSecretGoesOnlyToItsCluster(t *testing.T) {
 		"a copy of our CA":            {pinned, false, theirs, pki.APIServer, welcome{CA: ourCA}, false, "no server's certificate"},
 		"their CA after ours":         {pinned, false, theirs, pki.APIServer, welcome{CA: ourCA + theirCA}, false, "no server's certificate"},
 		"a replayed welcome":          {chosen, false, theirs, pki.APIServer, signed, false, "no server's certificate"},
-		"our signature on their CA":   {chosen, false, theirs, pki.APIServer, welcome{theirCA, signed.Signatures}, false, "can't prove"},
+		"our signature on their CA":   {chosen, false, theirs, pki.APIServer, welcome{CA: theirCA, Signatures: signed.Signatures}, false, "can't prove"},
 		"a node's client certificate": {pinned, false, ours, pki.Node, welcome{CA: ourCA}, false, "no server's certificate"},
 		"a kubelet's certificate":     {pinned, false, ours, pki.KubeletServer, welcome{CA: ourCA}, false, "no server's certificate"},
 		"a member's foreign token":    {foreign, true, ours, pki.APIServer, welcome{CA: ourCA}, false, "heard"},
 		"a member led astray":         {foreign, true, theirs, pki.APIServer, welcome{CA: theirCA}, false, "than the one this machine joined"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a := Agent{Token: test.token, HasJoined: test.joined, PKI: pki.Store(t.TempDir()), Addresses: func(netip.Addr) ([]netip.Addr, error) { return nil, nil }}
+			a := Agent{Token: test.token, HasJoined: test.joined, PKI: pki.Store(t.TempDir()), Addresses: nowhere}
 			must(t, a.PKI.Put(pki.ClusterCA, []byte(ourCA)))
 			heard, err := overhear(t, a, test.store, test.leaf, test.answer)
 			if strings.Contains(heard, test.token.Secret) != test.sent || err == nil || !strings.Contains(err.Error(), test.says) {
@@ -104,10 +108,29 @@ func TestTheSecretGoesOnlyToItsCluster(t *testing.T) {
 		})
 	}
 
-	t.Run("a wrong clock is waited out", func(t *testing.T) {
-		future, futureCA := newCluster(t, time.Now().AddDate(5, 0, 0))
-		_, err := overhear(t, Agent{Token: pin(future), PKI: pki.Store(t.TempDir())}, future, pki.APIServer, welcome{CA: futureCA})
-		if _, final := errors.AsType[Refusal](err); err == nil || final || !strings.Contains(err.Error(), "this machine's clock") {
+	t.Run("dates count by the server's clock", func(t *testing.T) {
+		then := time.Now().AddDate(5, 0, 0)
+		future, futureCA := newCluster(t, then)
+		a := Agent{Token: pin(future), PKI: pki.Store(t.TempDir()), Addresses: nowhere}
+		// An earlier release doesn't tell its time.
+		for now, says := range map[time.Time]string{then: "heard", {}: "set the clock that is wrong"} {
+			_, err := overhear(t, a, future, pki.APIServer, welcome{CA: futureCA, Now: now})
+			if _, final := errors.AsType[Refusal](err); err == nil || final || !strings.Contains(err.Error(), says) {
+				t.Errorf("got %v", err)
+			}
+		}
+	})
+
+	t.Run("a member that has missed a rotation follows it", func(t *testing.T) {
+		rotated, oldCA := newCluster(t, time.Now())
+		must(t, errors.Join(rotated.PrepareRotation("", nil, time.Now()), rotated.SetRotation(pki.Rotation{Step: pki.StepDrop})))
+		_, err := rotated.Ensure(serverLeaves(), true, time.Now())
+		must(t, err)
+		answer, err := service{ServiceOptions: ServiceOptions{PKI: rotated}}.welcome(nil)
+		must(t, err)
+		a := Agent{HasJoined: true, PKI: pki.Store(t.TempDir()), Addresses: nowhere}
+		must(t, a.PKI.Put(pki.ClusterCA, []byte(oldCA)))
+		if _, err := overhear(t, a, rotated, pki.APIServer, answer); answer.CA == oldCA || err == nil || err.Error() != "heard" {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-logr/logr"
 	"github.com/sirupsen/logrus"
@@ -29,6 +31,15 @@ func Capture(log *logrus.Logger, stopping <-chan struct{}, abort AbortFunc) erro
 	klog.OsExit = s.exit
 	s.captureLogrus()
 	return s.divertStderr()
+}
+
+// verbosity is the highest of klog's levels that is logged.
+var verbosity atomic.Int32
+
+// SetVerbosity lets klog's levels up to the given one in, as debug messages.
+func SetVerbosity(level int) error {
+	verbosity.Store(int32(level))
+	return new(klog.Level).Set(strconv.Itoa(level))
 }
 
 type sink struct {
@@ -126,10 +137,10 @@ func levelOf(level slog.Level) logrus.Level {
 		return logrus.ErrorLevel
 	case level >= slog.LevelWarn:
 		return logrus.WarnLevel
-	case level >= slog.LevelInfo:
+	case level >= slog.LevelInfo-slog.Level(verbosity.Load()):
 		return logrus.DebugLevel
 	}
-	// klog's V(1) and up, which may hold request bodies and so Secrets.
+	// klog's higher levels, which may hold request bodies and so Secrets.
 	return logrus.TraceLevel
 }
 

@@ -165,3 +165,20 @@ func TestOwner(t *testing.T) {
 		}
 	}
 }
+
+func TestVerbosityLetsInItsLevelsAlone(t *testing.T) {
+	var out bytes.Buffer
+	capture(t, New(&out, Options{JSON: true, Debug: true}), nil, nil)
+	for _, verbosity := range []int{2, 0} {
+		if err := SetVerbosity(verbosity); err != nil {
+			t.Fatal(err)
+		}
+		for level := 2; level <= 3; level++ {
+			klog.Background().V(level).Info(fmt.Sprint("contextual ", level))
+			klog.V(klog.Level(level)).Infof("formatted %d", level)
+		}
+	}
+	if got := fmt.Sprint(lines(t, &out)); got != "[{debug contextual 2 kubernetes } {debug formatted 2 kubernetes }]" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,20 +1,39 @@
 package pki
 
 import (
+	"crypto"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"slices"
 	"time"
+
+	"appliance/pkg/datadir"
 )
 
 // maxBackdate lets machines whose clocks lag a little accept a new certificate.
 const maxBackdate = time.Hour
 
+// Backdate is how long before its issue a certificate of the lifetime becomes valid.
+func Backdate(lifetime time.Duration) time.Duration { return min(maxBackdate, lifetime/10) }
+
+// Lifetime is the time between a certificate's dates.
+func Lifetime(c *x509.Certificate) time.Duration { return c.NotAfter.Sub(c.NotBefore) }
+
+// renewal is when two thirds of a certificate's life are over.
+func renewal(c *x509.Certificate) time.Time { return c.NotBefore.Add(Lifetime(c) / 3 * 2) }
+
+func isTimeless(c *x509.Certificate) bool {
+	from, to := allTime()
+	return c.NotBefore.Equal(from) && c.NotAfter.Equal(to)
+}
+
 func (l Leaf) template(now time.Time) *x509.Certificate {
-	start := now.Add(-min(maxBackdate, l.Lifetime/10))
+	start := now.Add(-Backdate(l.Lifetime))
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: l.User, Organization: l.Groups},
 		NotBefore:             start,
@@ -22,6 +41,12 @@ func (l Leaf) template(now time.Time) *x509.Certificate {
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           l.Usages,
 		BasicConstraintsValid: true,
+	}
+	if l.Timeless {
+		template.NotBefore, template.NotAfter = allTime()
+	}
+	if l.Holder != (Holder{}) {
+		template.Subject.OrganizationalUnit = l.Holder.units()
 	}
 	for _, host := range sorted(l.Hosts) {
 		if ip := net.ParseIP(host); ip != nil {
@@ -33,30 +58,122 @@ func (l Leaf) template(now time.Time) *x509.Certificate {
 	return template
 }
 
-// outdated gives the reason to issue leaf again, or "" if there is none.
-func (s Store) outdated(leaf Leaf, signer pair, now time.Time) string {
-	current, err := s.load(leaf.Name)
+func (a authority) chainOf(leaf Leaf) []*x509.Certificate {
+	if !leaf.Chained {
+		return nil
+	}
+	return a.path()
+}
+
+// certify gives the text of the leaf's file, unless the user's CA can't vouch for it.
+func (a authority) certify(leaf Leaf, key crypto.PublicKey, now time.Time) ([]byte, error) {
+	if now.Before(a.cert.NotBefore) || now.After(a.cert.NotAfter) {
+		return nil, fmt.Errorf("the CA %s is valid from %s to %s, and the clock says %s; set the clock, or put a renewed certificate for the CA's key in its place",
+			a.name, stamp(a.cert.NotBefore), stamp(a.cert.NotAfter), stamp(now))
+	}
+	made, err := a.sign(leaf.template(now), key)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(a.cert)
+	for _, usage := range leaf.Usages {
+		if _, err := made.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{usage}}); err != nil {
+			return nil, fmt.Errorf("the CA %s may not sign %s: %w; use one without that constraint", a.name, leaf.Name, err)
+		}
+	}
+	return append(encode(made), encode(a.chainOf(leaf)...)...), nil
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// Reason is why a leaf is issued again. It is empty if there is no need.
+type Reason = string
+
+// The reasons that callers tell apart.
+const (
+	Missing Reason = "missing"
+	Damaged Reason = "damaged"
+	foreign Reason = "signed by another CA"
+)
+
+// Due tells whether the named leaf needs renewal, by its files and dates alone.
+func (s Store) Due(name Name, now time.Time) Reason {
+	current, reason := s.loadLeaf(name)
+	if reason != "" {
+		return reason
+	}
+	return due(current.cert, now)
+}
+
+func (s Store) loadLeaf(name Name) (pair, Reason) {
+	current, err := s.load(name)
+	if err == nil {
+		// Upstream reads the files as they are.
+		_, err = tls.LoadX509KeyPair(s.Cert(name), s.Key(name))
+	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return "missing"
+		return current, Missing
 	} else if err != nil {
-		return "damaged"
+		return current, Damaged
+	}
+	return current, ""
+}
+
+func due(c *x509.Certificate, now time.Time) Reason {
+	switch {
+	case isTimeless(c):
+	case now.Before(c.NotBefore):
+		return "dated in the future"
+	case now.After(renewal(c)):
+		return "past two thirds of its life"
+	}
+	return ""
+}
+
+func (s Store) outdated(leaf Leaf, signer authority, now time.Time) Reason {
+	current, reason := s.loadLeaf(leaf.Name)
+	if reason != "" {
+		return reason
 	}
 	have, want := current.cert, leaf.template(now)
 	switch {
 	case have.CheckSignatureFrom(signer.cert) != nil:
-		return "signed by another CA"
+		return foreign
 	case have.Subject.CommonName != leaf.User,
 		!slices.Equal(sorted(have.Subject.Organization), sorted(leaf.Groups)),
 		!slices.Equal(have.ExtKeyUsage, leaf.Usages):
 		return "identity changed"
 	case !slices.Equal(have.DNSNames, want.DNSNames), !slices.EqualFunc(have.IPAddresses, want.IPAddresses, net.IP.Equal):
 		return "names changed"
-	case now.Before(have.NotBefore):
-		return "dated in the future"
-	case now.After(have.NotBefore.Add(have.NotAfter.Sub(have.NotBefore) / 3 * 2)):
-		return "past two thirds of its life"
+	case leaf.Chained && !slices.EqualFunc(current.chain, signer.path(), (*x509.Certificate).Equal):
+		return "chain changed"
+	case leaf.Timeless && !isTimeless(have):
+		return "a clock is wrong, so it has to be valid at any time"
+	case Lifetime(have) > Lifetime(want)+time.Second:
+		return "valid for longer than certificate-lifetime"
 	}
-	return ""
+	return due(have, now)
+}
+
+// issue gives the leaf a new key with a new CA, as the old may be why that was replaced.
+func (s Store) issue(leaf Leaf, signer authority, reason Reason, now time.Time) error {
+	keyOf := s.EnsureKey
+	if reason == foreign {
+		keyOf = s.replaceKey
+	}
+	key, err := keyOf(leaf.Name)
+	if err == nil && reason == Damaged {
+		err = writeKey(s.Key(leaf.Name), key)
+	}
+	if err != nil {
+		return err
+	}
+	text, err := signer.certify(leaf, key.Public(), now)
+	if err != nil {
+		return err
+	}
+	return datadir.WriteFile(s.Cert(leaf.Name), text, 0o644)
 }
 
 func sorted(names []string) []string {

@@ -5,57 +5,84 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
+	"strings"
 
+	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
 	"appliance/pkg/datadir"
+	"appliance/pkg/textfile"
 )
+
+const maxFileSize = 1 << 20
 
 // pair is a certificate with its key.
 type pair struct {
 	cert *x509.Certificate
 	key  crypto.Signer
+	// chain is what follows the certificate in its file.
+	chain []*x509.Certificate
 }
+
+func (p pair) whole() []*x509.Certificate { return append([]*x509.Certificate{p.cert}, p.chain...) }
 
 func (s Store) load(name Name) (pair, error) {
-	loaded, err := tls.LoadX509KeyPair(s.Cert(name), s.Key(name))
+	all, err := readCerts(s.Cert(name))
 	if err != nil {
-		return pair{}, fmt.Errorf("reading %s and its key: %w", s.Cert(name), err)
+		return pair{}, err
 	}
-	key, ok := loaded.PrivateKey.(crypto.Signer)
-	if !ok {
-		return pair{}, fmt.Errorf("%s is not a signing key", s.Key(name))
+	key, err := readKey(s.Key(name))
+	if err != nil {
+		return pair{}, err
 	}
-	return pair{loaded.Leaf, key}, nil
+	if public, ok := key.Public().(interface{ Equal(crypto.PublicKey) bool }); !ok || !public.Equal(all[0].PublicKey) {
+		return pair{}, fmt.Errorf("%s is not the key of the first certificate in %s", s.Key(name), s.Cert(name))
+	}
+	return pair{all[0], key, all[1:]}, nil
 }
 
-// issue signs template with signer or, if that is nil, with its own key.
-func (s Store) issue(name Name, template *x509.Certificate, signer *pair) error {
-	key, err := s.EnsureKey(name)
-	if err != nil {
-		return err
-	}
-	if signer == nil {
-		signer = &pair{template, key}
-	}
-	text, err := signer.sign(template, key.Public())
-	if err != nil {
-		return err
-	}
-	return datadir.WriteFile(s.Cert(name), text, 0o644)
-}
-
-func (p pair) sign(template *x509.Certificate, key crypto.PublicKey) ([]byte, error) {
+func (p pair) sign(template *x509.Certificate, key crypto.PublicKey) (*x509.Certificate, error) {
 	der, err := x509.CreateCertificate(rand.Reader, template, p.cert, key, p.key)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
+	if err != nil {
+		return nil, err
+	}
+	return x509.ParseCertificate(der)
 }
+
+func encode(all ...*x509.Certificate) (text []byte) {
+	for _, c := range all {
+		text = append(text, pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: c.Raw})...)
+	}
+	return text
+}
+
+func readPEM(path string) (string, error) {
+	raw, err := textfile.Read(path, maxFileSize)
+	if len(raw) > maxFileSize {
+		return "", fmt.Errorf("%s is larger than %d MiB", path, maxFileSize>>20)
+	}
+	return textfile.PEM(raw), err
+}
+
+// readCerts gives at least one.
+func readCerts(path string) ([]*x509.Certificate, error) {
+	text, err := readPEM(path)
+	if err != nil {
+		return nil, err
+	}
+	all, err := cert.ParseCertsPEM([]byte(text))
+	if err != nil || len(all) != strings.Count(text, "-----BEGIN CERTIFICATE-") {
+		return nil, fmt.Errorf("%s is damaged, or not PEM", path)
+	}
+	return all, nil
+}
+
+func newKey() (crypto.Signer, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
 
 // EnsureKey makes a key if there is none, or it is damaged. A sound one is kept,
 // so that a renewal changes one file and no reader can find the two out of step.
@@ -64,20 +91,25 @@ func (s Store) EnsureKey(name Name) (crypto.Signer, error) {
 	if _, unread := errors.AsType[*fs.PathError](err); err == nil || unread && !errors.Is(err, fs.ErrNotExist) {
 		return key, err
 	}
-	if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+	return s.replaceKey(name)
+}
+
+func (s Store) replaceKey(name Name) (crypto.Signer, error) {
+	key, err := newKey()
+	if err != nil {
 		return nil, err
 	}
 	return key, writeKey(s.Key(name), key)
 }
 
 func readKey(path string) (crypto.Signer, error) {
-	text, err := os.ReadFile(path)
+	text, err := readPEM(path)
 	if err != nil {
 		return nil, err
 	}
-	parsed, err := keyutil.ParsePrivateKeyPEM(text)
+	parsed, err := keyutil.ParsePrivateKeyPEM([]byte(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+		return nil, fmt.Errorf("%s is damaged, or has a passphrase: %w", path, err)
 	}
 	key, ok := parsed.(crypto.Signer)
 	if !ok {

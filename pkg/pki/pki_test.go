@@ -3,6 +3,7 @@ package pki
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"io/fs"
 	"maps"
 	"net/netip"
 	"os"
@@ -57,14 +58,14 @@ func clone(t *testing.T, s Store) Store {
 
 func contents(t *testing.T, s Store) map[string]string {
 	t.Helper()
-	entries, err := os.ReadDir(string(s))
-	must(t, err)
-	files := map[string]string{}
-	for _, entry := range entries {
-		text, err := os.ReadFile(filepath.Join(string(s), entry.Name()))
-		must(t, err)
-		files[entry.Name()] = string(text)
-	}
+	files, dir := map[string]string{}, os.DirFS(string(s))
+	must(t, fs.WalkDir(dir, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			text, _ := fs.ReadFile(dir, path)
+			files[path] = string(text)
+		}
+		return err
+	}))
 	return files
 }
 

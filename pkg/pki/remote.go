@@ -18,11 +18,11 @@ import (
 
 // Sign issues leaf for a key that another machine holds, and gives it in PEM.
 func (s Store) Sign(leaf Leaf, key crypto.PublicKey, now time.Time) ([]byte, error) {
-	signer, err := s.load(leaf.Signer)
+	signer, err := s.authority(leaf.Signer)
 	if err != nil {
 		return nil, err
 	}
-	return signer.sign(leaf.template(now), key)
+	return signer.certify(leaf, key, now)
 }
 
 // Put stores a certificate that another machine has signed.
@@ -35,12 +35,15 @@ func (s Store) Put(name Name, text []byte) error {
 
 // Certificate reads one without its key.
 func (s Store) Certificate(name Name) (*x509.Certificate, error) {
-	chain, err := cert.CertsFromFile(s.Cert(name))
+	chain, err := readCerts(s.Cert(name))
 	if err != nil {
 		return nil, err
 	}
 	return chain[0], nil
 }
+
+// Trusted reads the CAs that a door trusts. The one that signs is first.
+func (s Store) Trusted(name Name) ([]*x509.Certificate, error) { return readCerts(s.Trust(name)) }
 
 // ProofOfKey is a certificate that says nothing, by which TLS shows the other end
 // that this one holds the named key. Unlike a real one, it can't expire.

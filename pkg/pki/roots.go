@@ -1,20 +1,10 @@
 package pki
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/base64"
-	"encoding/json"
+	"crypto/sha256"
+	"errors"
 	"fmt"
-	"os"
-	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
-
-	"appliance/pkg/datadir"
+	"io/fs"
 )
 
 // root is a secret that nothing else can be used to make again.
@@ -30,84 +20,48 @@ func (s Store) roots() []root {
 	}
 	for _, name := range authorities() {
 		roots = append(roots, root{
-			check:  func() error { return s.checkAuthority(name) },
-			create: func() error { return s.issue(name, authorityTemplate(name), nil) },
+			check: func() error {
+				_, err := s.authority(name)
+				return err
+			},
+			create: func() error { return s.createAuthority(name) },
 		})
 	}
 	return roots
 }
 
-// authorityTemplate has fixed dates because the clock may be wrong at first
-// boot, and a CA dated by it would lock the cluster once time is right.
-func authorityTemplate(name Name) *x509.Certificate {
-	return &x509.Certificate{
-		// The suffix tells clusters apart where both are in one trust store.
-		Subject:               pkix.Name{CommonName: fmt.Sprintf("appliance %s %s", name, rand.Text()[:8])},
-		NotBefore:             time.Unix(0, 0),
-		NotAfter:              time.Date(2100, time.January, 1, 0, 0, 0, 0, time.UTC),
-		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
-		BasicConstraintsValid: true,
-		IsCA:                  true,
-	}
-}
+// CheckRoots tells of a root that would stop the next start.
+func (s Store) CheckRoots() error { return s.ensureRoots(true) }
 
-func (s Store) checkAuthority(name Name) error {
-	p, err := s.load(name)
-	if err != nil {
-		return err
-	}
-	if !p.cert.IsCA {
-		return fmt.Errorf("%s is not a CA certificate", s.Cert(name))
+func (s Store) ensureRoots(hasData bool) error {
+	for _, r := range s.roots() {
+		err := r.check()
+		switch {
+		case err == nil:
+		case hasData:
+			return fmt.Errorf("%w; this cluster's data depends on it, so it is not replaced: restore it from a backup of the data directory, with `cp -a BACKUP/pki/. %s/`", err, s)
+		case errors.Is(err, fs.ErrNotExist):
+			if err := r.create(); err != nil {
+				return err
+			}
+		default:
+			return fmt.Errorf("%w; mend it, or remove %s to have a new one made", err, s)
+		}
 	}
 	return nil
 }
 
-func (s Store) checkServiceAccountKey() error {
-	_, err := readKey(s.ServiceAccountKey())
-	return err
-}
-
-// createServiceAccountKey uses RSA because RS256 is the one algorithm that
-// every outside OIDC verifier must accept.
-func (s Store) createServiceAccountKey() error {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		return err
+// Fingerprint changes with any CA that signs or is trusted.
+func (s Store) Fingerprint() (string, error) {
+	sum := sha256.New()
+	for _, name := range authorities() {
+		for _, path := range []string{s.Cert(name), s.Trust(name)} {
+			all, err := readCerts(path)
+			if err != nil {
+				return "", err
+			}
+			sum.Write(append(encode(all...), 0))
+		}
 	}
-	return writeKey(s.ServiceAccountKey(), key)
-}
-
-func (s Store) checkEncryptionConfig() error {
-	text, err := os.ReadFile(s.EncryptionConfig())
-	if err != nil {
-		return err
-	}
-	var config apiserverv1.EncryptionConfiguration
-	// The decoder's error is dropped: it may quote the key.
-	if json.Unmarshal(text, &config) != nil || len(config.Resources) == 0 {
-		return fmt.Errorf("%s is damaged", s.EncryptionConfig())
-	}
-	return nil
-}
-
-// createEncryptionConfig uses secretbox: it is authenticated, unlike aescbc,
-// and needs no new key every 200,000 writes, unlike aesgcm.
-func (s Store) createEncryptionConfig() error {
-	key := make([]byte, 32)
-	if _, err := rand.Read(key); err != nil {
-		return err
-	}
-	text, err := json.MarshalIndent(apiserverv1.EncryptionConfiguration{
-		TypeMeta: metav1.TypeMeta{APIVersion: apiserverv1.SchemeGroupVersion.String(), Kind: "EncryptionConfiguration"},
-		Resources: []apiserverv1.ResourceConfiguration{{
-			Resources: []string{"secrets"},
-			Providers: []apiserverv1.ProviderConfiguration{{Secretbox: &apiserverv1.SecretboxConfiguration{
-				Keys: []apiserverv1.Key{{Name: "key1", Secret: base64.StdEncoding.EncodeToString(key)}},
-			}}},
-		}},
-	}, "", "  ")
-	if err != nil {
-		return err
-	}
-	return datadir.WriteFile(s.EncryptionConfig(), append(text, '\n'), 0o600)
+	return fmt.Sprintf("%x", sum.Sum(nil)[:12]), nil
 }

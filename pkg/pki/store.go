@@ -1,9 +1,9 @@
 package pki
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"io/fs"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -23,51 +23,70 @@ func (s Store) Cert(name Name) string { return s.file(name, ".crt") }
 // Key is the path of a certificate's private key.
 func (s Store) Key(name Name) string { return s.file(name, ".key") }
 
-// ServiceAccountKey is the path of the key that signs service-account tokens.
-func (s Store) ServiceAccountKey() string { return s.Key("service-account") }
-
-// EncryptionConfig is the path of the file that holds the key for Secrets.
-func (s Store) EncryptionConfig() string { return s.file("encryption", ".json") }
-
-// Issued tells of a certificate that Ensure wrote, and why.
+// Issued tells of a certificate that was written, and why.
 type Issued struct {
-	Name   Name
-	Reason string
+	Name   Name   `json:"name"`
+	Reason Reason `json:"reason"`
 }
 
-// Ensure brings the store in line with leaves, and may be interrupted anywhere.
+// Ensure brings the store in line with leaves at a start, and may be interrupted anywhere.
 //
 // A leaf that is missing, damaged, out of date or due for renewal is issued
 // again. The roots (the CAs, and the keys for tokens and Secrets) can't be
 // replaced without cutting off a cluster's nodes and data, so they are only
-// ever made while hasData is false.
+// ever made while hasData is false, or by a rotation.
 func (s Store) Ensure(leaves []Leaf, hasData bool, now time.Time) ([]Issued, error) {
 	if err := datadir.MakeDir(string(s), 0o700); err != nil {
 		return nil, err
 	}
-	for _, r := range s.roots() {
-		err := r.check()
-		switch {
-		case err == nil:
-		case hasData:
-			return nil, fmt.Errorf("%w; this cluster's data depends on it, so it is not replaced: restore %s from a backup", err, s)
-		case errors.Is(err, fs.ErrNotExist):
-			if err := r.create(); err != nil {
-				return nil, err
-			}
-		default:
-			return nil, fmt.Errorf("%w; mend it, or remove %s to have a new one made", err, s)
+	// The user may have made it, for CAs of their own.
+	if err := os.Chmod(string(s), 0o700); err != nil {
+		return nil, err
+	}
+	rotation, err := s.Rotation()
+	if err == nil {
+		err = s.promote(rotation.Step)
+	}
+	if err == nil {
+		err = s.ensureRoots(hasData)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range authorities() {
+		other, err := s.alsoTrusted(name, rotation.Step)
+		if err == nil {
+			err = s.writeCopies(name, other)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
+	return s.Renew(leaves, "", now)
+}
 
-	var issued []Issued
+// Outdated lists what Renew would issue.
+func (s Store) Outdated(leaves []Leaf, now time.Time) ([]Issued, error) {
+	return s.eachOutdated(leaves, "", now, func(Leaf, authority, Reason, time.Time) error { return nil })
+}
+
+// Renew issues the leaves that need it or, given a reason, all of them. It touches no root.
+func (s Store) Renew(leaves []Leaf, anyway Reason, now time.Time) ([]Issued, error) {
+	return s.eachOutdated(leaves, anyway, now, s.issue)
+}
+
+func (s Store) eachOutdated(leaves []Leaf, anyway Reason, now time.Time, issue func(Leaf, authority, Reason, time.Time) error) (issued []Issued, err error) {
+	signers := map[Name]authority{}
 	for _, leaf := range leaves {
-		signer, err := s.load(leaf.Signer)
-		if err != nil {
-			return issued, err
+		signer, loaded := signers[leaf.Signer]
+		if !loaded {
+			if signer, err = s.authority(leaf.Signer); err != nil {
+				return issued, err
+			}
+			signers[leaf.Signer] = signer
 		}
-		if reason := s.outdated(leaf, signer, now); reason != "" {
-			if err := s.issue(leaf.Name, leaf.template(now), &signer); err != nil {
+		if reason := cmp.Or(s.outdated(leaf, signer, now), anyway); reason != "" {
+			if err := issue(leaf, signer, reason, now); err != nil {
 				return issued, fmt.Errorf("issuing %s: %w", leaf.Name, err)
 			}
 			issued = append(issued, Issued{leaf.Name, reason})

@@ -49,7 +49,8 @@ const (
 // extension servers believe.
 const FrontProxyUser = "front-proxy-client"
 
-const leafLifetime = 365 * 24 * time.Hour
+// DefaultLifetime is that of the leaves in this file's lists.
+const DefaultLifetime = 365 * 24 * time.Hour
 
 func authorities() []Name { return []Name{ClusterCA, EtcdCA, FrontProxyCA, KubeletCA} }
 
@@ -65,6 +66,12 @@ type Leaf struct {
 	// Hosts are the DNS names and addresses that it may serve.
 	Hosts    []string
 	Lifetime time.Duration
+	// Timeless makes it valid by any clock, in place of Lifetime.
+	Timeless bool
+	// Chained leaves are shown to those who may know only a former CA, or an intermediate's root.
+	Chained bool
+	// Holder, if set, is the Node that it is void without.
+	Holder Holder
 }
 
 // ServerFacts is what a server's certificates depend on.
@@ -93,15 +100,15 @@ func ServerLeaves(facts ServerFacts) []Leaf {
 	client := []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
 	both := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	leaves := []Leaf{
-		{Name: APIServer, Signer: ClusterCA, User: "kube-apiserver", Usages: server, Hosts: api},
+		{Name: APIServer, Signer: ClusterCA, User: "kube-apiserver", Usages: server, Hosts: api, Chained: true},
 		{Name: KubeletClient, Signer: ClusterCA, User: "kube-apiserver-kubelet-client", Usages: client},
-		{Name: Admin, Signer: ClusterCA, User: "system:admin", Groups: []string{"system:masters"}, Usages: client},
+		{Name: Admin, Signer: ClusterCA, User: AdminIdentity().User, Groups: AdminIdentity().Groups, Usages: client},
 		{Name: ControllerManager, Signer: ClusterCA, User: "system:kube-controller-manager", Usages: client},
 		{Name: Scheduler, Signer: ClusterCA, User: "system:kube-scheduler", Usages: client},
 		{Name: Elector, Signer: ClusterCA, User: "system:appliance:elector", Usages: client},
 		{Name: AddonManager, Signer: ClusterCA, User: "system:kube-addon-manager", Usages: client},
 		{Name: JoinService, Signer: ClusterCA, User: "system:appliance:join-service", Usages: client},
-		{Name: FrontProxyClient, Signer: FrontProxyCA, User: FrontProxyUser, Usages: client},
+		{Name: FrontProxyClient, Signer: FrontProxyCA, User: FrontProxyUser, Usages: client, Chained: true},
 		{Name: EtcdServer, Signer: EtcdCA, User: "etcd-server", Usages: server, Hosts: loopback},
 		{Name: EtcdPeer, Signer: EtcdCA, User: "etcd-peer", Usages: both, Hosts: loopback},
 		{Name: EtcdClient, Signer: EtcdCA, User: "kube-apiserver-etcd-client", Usages: client},
@@ -143,7 +150,7 @@ func AgentLeaves(name string, addresses []netip.Addr) []Leaf {
 
 func withLifetime(leaves []Leaf) []Leaf {
 	for i := range leaves {
-		leaves[i].Lifetime = leafLifetime
+		leaves[i].Lifetime = DefaultLifetime
 	}
 	return leaves
 }

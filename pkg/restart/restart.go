@@ -36,6 +36,11 @@ const (
 // environment is from before any component has added to it.
 var environment = slices.DeleteFunc(os.Environ(), func(entry string) bool { return entry == variable+"="+os.Getenv(variable) })
 
+var resumed = os.Getenv(variable) != ""
+
+// Resumed tells whether this run began with Exec.
+func Resumed() bool { return resumed }
+
 // handover goes through memory, as the configuration may hold a token.
 type handover struct {
 	Config config.Config

@@ -31,7 +31,7 @@ func (s *server) runBootstrapAddons(ctx context.Context, h *lifecycle.Handle) er
 	}
 	opts := AddonOptions(s.config)
 	opts.Client, opts.Ordinary = s.pki.Client(pki.Admin, s.localURL), s.pki.Client(pki.AddonManager, s.localURL)
-	opts.ServerID, opts.Tokens.CA, opts.Tokens.ServerURL = s.id, s.pki.Cert(pki.ClusterCA), s.advertisedURL()
+	opts.ServerID, opts.Tokens.CA, opts.Tokens.ServerURL = s.id, s.pki.Published(pki.ClusterCA), s.advertisedURL()
 	s.addons = addon.NewManager(opts)
 	status.Offer(s.record, addon.Route, s.addons.Report)
 	return s.addons.RunBootstrap(ctx, h)

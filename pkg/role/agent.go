@@ -18,7 +18,10 @@ import (
 	"appliance/pkg/join/token"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
+	"appliance/pkg/node/kubelet"
 	"appliance/pkg/pki"
+	"appliance/pkg/renewal"
+	"appliance/pkg/status"
 )
 
 // Agent runs the agent role until ctx ends or a component fails. It can be
@@ -35,7 +38,8 @@ func Agent(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		fit = "host"
 	}
 	return a.run(ctx, "agent", append([]lifecycle.Component{
-		{Name: "host", Run: a.prepareHost},
+		{Name: "clock", Run: a.watchClock},
+		{Name: "host", After: []string{"clock"}, Run: a.prepareHost},
 		{Name: "join", After: []string{"host"}, Run: a.runJoin},
 		{Name: "balancer", After: []string{"join"}, Run: a.runBalancer},
 		{Name: "settings", After: []string{"balancer"}, Run: a.followSettings},
@@ -48,6 +52,8 @@ type agent struct {
 
 	// applicant is set by the host component, which all others come after.
 	applicant join.Agent
+	// granted is set by the join component.
+	granted join.Grant
 }
 
 func balancerPort() host.Port {
@@ -105,7 +111,7 @@ func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
 	var refusal join.Refusal
 	server := a.applicant.Server
 	if err := h.WaitForOthers(ctx, "the server at https://"+server, func(ctx context.Context) (err error) {
-		if a.network, err = a.applicant.Ask(ctx); errors.As(err, &refusal) {
+		if a.granted, err = a.applicant.Join(ctx); errors.As(err, &refusal) {
 			return nil
 		}
 		return err
@@ -114,6 +120,13 @@ func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
 	}
 	if refusal != "" {
 		return fmt.Errorf("can't join https://%s: %w", server, refusal)
+	}
+	a.network = a.granted.Network
+	if err := host.ExemptFromProxy(a.network, a.machine.name, a.machine.addresses); err != nil {
+		return err
+	}
+	if err := kubelet.SetFeatureGates(a.granted.FeatureGates, h.Log); err != nil {
+		return err
 	}
 	if err := (join.Membership{Name: a.machine.name, Server: server}).Save(a.dir.Membership()); err != nil {
 		return err
@@ -124,7 +137,11 @@ func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
 func (a *agent) followSettings(ctx context.Context, h *lifecycle.Handle) error {
 	member := a.applicant
 	member.Addresses = func(netip.Addr) ([]netip.Addr, error) { return a.machine.addresses, nil }
-	return member.Follow(ctx, h, a.network, a.balancer.Connected)
+	follower := member.Follow(a.granted)
+	status.Accept(a.record, renewal.Route, follower.Renew)
+	a.record.Warn(follower.Warnings)
+	a.warnOfCertificates(follower.ServerTime)
+	return follower.Run(ctx, h, a.balancer.Connected)
 }
 
 func (a *agent) runBalancer(ctx context.Context, h *lifecycle.Handle) error {

@@ -25,6 +25,8 @@ func Checks() []config.Check {
 		{Option: "kube-apiserver-arg", Judge: apiserver.CheckArg},
 		{Option: "kube-controller-manager-arg", Judge: controllers.CheckArg},
 		{Option: "kube-scheduler-arg", Judge: scheduler.CheckArg},
+		{Option: "etcd-arg", Judge: etcd.CheckArg, Together: func(c config.Config) error { return etcd.CheckArgs(c.Args.Etcd) }},
+		{Option: "feature-gates", Judge: apiserver.CheckGate, Together: func(c config.Config) error { return apiserver.CheckGates(c.FeatureGates) }},
 		{Option: "enable-admission-plugins", Judge: apiserver.CheckPlugin},
 		{Option: "disable-admission-plugins", Judge: apiserver.CheckPlugin},
 	}
@@ -92,7 +94,7 @@ func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 			AllowPrivileged: api.AllowPrivileged, EnableAdmission: api.EnableAdmission, DisableAdmission: api.DisableAdmission,
 			AuditPolicy: api.AuditPolicy, AuditLog: api.AuditLog,
 		},
-		RuntimeConfig: api.RuntimeConfig, Extra: s.config.Args.APIServer,
+		RuntimeConfig: api.RuntimeConfig, FeatureGates: s.config.FeatureGates, Extra: s.config.Args.APIServer,
 	}
 	for _, mode := range api.Authorizers {
 		opts.Access.Modes = append(opts.Access.Modes, string(mode))

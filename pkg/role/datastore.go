@@ -2,8 +2,8 @@ package role
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
-	"os"
 
 	"appliance/pkg/controlplane/apiserver"
 	"appliance/pkg/controlplane/etcd"
@@ -19,17 +19,17 @@ func (s *server) datastoreComponents() []lifecycle.Component {
 	if s.config.Datastore.IsExternal() {
 		return []lifecycle.Component{
 			{Name: "etcd", After: []string{"files"}, Run: s.reachEtcd},
-			{Name: "pki", After: []string{"etcd"}, Run: s.preparePKI},
+			{Name: "pki", After: []string{"etcd"}, Run: s.keepPKI},
 		}
 	}
 	return []lifecycle.Component{
-		{Name: "pki", After: []string{"host"}, Run: s.preparePKI},
+		{Name: "pki", After: []string{"host"}, Run: s.keepPKI},
 		{Name: "etcd", After: []string{"pki"}, Run: s.runEtcd},
 	}
 }
 
 func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
-	return etcd.Run(ctx, h, etcd.Options{Name: s.id, Dir: s.dir.Etcd(), Created: s.dir.EtcdCreated(), PKI: s.pki, Abort: s.abort})
+	return etcd.Run(ctx, h, etcd.Options{Name: s.id, Dir: s.dir.Etcd(), Created: s.dir.EtcdCreated(), PKI: s.pki, Abort: s.abort, Extra: s.config.Args.Etcd})
 }
 
 func (s *server) externalEtcd() etcd.External {
@@ -47,7 +47,7 @@ func (s *server) reachEtcd(ctx context.Context, h *lifecycle.Handle) error {
 			return fmt.Errorf("this cluster has had data, and the external etcd has none below %s; %s, restore the data there, or start a new cluster in another --data-dir", prefix, check)
 		}
 		// The pki component tells of a CA that is missing.
-		if ca, _ := os.ReadFile(s.pki.Cert(pki.ClusterCA)); found.Disowns(ca) {
+		if ca, err := s.pki.Certificate(pki.ClusterCA); err == nil && found.Disowns(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Raw})) {
 			return fmt.Errorf("the external etcd has another cluster's data below %s; %s", prefix, check)
 		}
 		return nil

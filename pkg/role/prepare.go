@@ -5,10 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"slices"
-	"time"
+	"strings"
 
+	"appliance/pkg/config"
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
@@ -43,6 +42,9 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 	if s.machine, err = s.findMachine(ctx, h); err != nil {
 		return err
 	}
+	if err := host.ExemptFromProxy(s.network, s.machine.name, s.machine.addresses); err != nil {
+		return err
+	}
 	if s.id, err = s.dir.ServerID(); err != nil {
 		return err
 	}
@@ -56,7 +58,13 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 }
 
 func (s *server) findMachine(ctx context.Context, h *lifecycle.Handle) (machine, error) {
-	name, err := nodeName(s.config.NodeName)
+	name, err := s.config.NodeName, error(nil)
+	if name == "" {
+		name, err = s.lastName()
+	}
+	if err == nil {
+		name, err = nodeName(name)
+	}
 	if err != nil {
 		return machine{}, err
 	}
@@ -74,46 +82,17 @@ func (s *server) findMachine(ctx context.Context, h *lifecycle.Handle) (machine,
 	return m, nil
 }
 
-// preparePKI makes or renews the certificates, and hands out the admin's.
-func (s *server) preparePKI(ctx context.Context, h *lifecycle.Handle) error {
-	hasData, err := s.dir.HasEtcdData()
-	if err != nil {
-		return err
+// lastName falls back on the node's certificate, for a directory that has no record of the name.
+func (s *server) lastName() (string, error) {
+	name, err := s.dir.NodeName()
+	if own, unread := s.pki.Certificate(pki.Node); name == "" && unread == nil {
+		name = strings.TrimPrefix(own.Subject.CommonName, "system:node:")
 	}
-	hasData = hasData || s.hasExternalData
-	hosts := append(slices.Clone(s.config.TLSSAN), s.advertised().String())
-	if bound := s.config.API.Bound(); bound.IsValid() {
-		hosts = append(hosts, bound.String())
+	if name == "" || err != nil {
+		return "", err
 	}
-	leaves := pki.ServerLeaves(pki.ServerFacts{
-		NodeName: s.machine.name, NodeAddresses: s.machine.addresses, ExtraHosts: hosts,
-		APIService: s.config.Network.APIService(), ClusterDomain: s.config.Network.Domain,
-	})
-	if !s.config.DisableAgent {
-		leaves = append(leaves, pki.NodeLeaves(s.machine.name, s.machine.addresses)...)
+	if name, err = config.ParseNodeName(name); err != nil {
+		return "", fmt.Errorf("node-name in %s is damaged: %w; or set --node-name", s.dir, err)
 	}
-	issued, err := s.pki.Ensure(leaves, hasData, time.Now())
-	if err != nil {
-		return err
-	}
-	if err := s.keepRanges(hasData); err != nil {
-		return err
-	}
-	for _, certificate := range issued {
-		if hasData {
-			h.Log.Infof("issued %s again: %s", certificate.Name, certificate.Reason)
-		}
-	}
-
-	kubeconfig, err := s.pki.PortableKubeconfig(pki.Admin, s.localURL)
-	if err != nil {
-		return err
-	}
-	if err := datadir.WriteFile(s.config.WriteKubeconfig, kubeconfig, fs.FileMode(cmp.Or(s.config.KubeconfigMode, 0o600))); err != nil {
-		return fmt.Errorf("%w; --write-kubeconfig names another place", err)
-	}
-	if err := s.record.SetAccess(s.advertisedURL(), s.config.WriteKubeconfig); err != nil {
-		return err
-	}
-	return h.Idle(ctx, "the admin kubeconfig is "+s.config.WriteKubeconfig)
+	return name, nil
 }

@@ -9,12 +9,15 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"appliance/pkg/clock"
 	"appliance/pkg/config"
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/logging"
 	"appliance/pkg/memory"
 	"appliance/pkg/node/host"
+	"appliance/pkg/renewal"
+	"appliance/pkg/restart"
 	"appliance/pkg/status"
 	"appliance/pkg/version"
 )
@@ -33,6 +36,7 @@ type process struct {
 	dir     datadir.Dir
 	log     *logrus.Logger
 	record  *status.Recorder
+	clock   clock.Watch
 	aborted chan error
 }
 
@@ -56,6 +60,10 @@ func (p *process) run(ctx context.Context, role string, components []lifecycle.C
 	if err := logging.Capture(p.log, supervisor.Stopping(), p.abort); err != nil {
 		return err
 	}
+	if err := logging.SetVerbosity(p.config.Verbosity); err != nil {
+		return err
+	}
+	renewal.FollowFiles()
 	lock, err := p.dir.Open()
 	if err != nil {
 		return err
@@ -67,6 +75,13 @@ func (p *process) run(ctx context.Context, role string, components []lifecycle.C
 	log.WithField("kubernetes", release.Kubernetes).Infof("starting %s %s", role, release.Appliance)
 	if last, err := status.Last(p.dir); err == nil && last.Run != nil {
 		log.Info("the last run ended: ", last.Cause)
+		// A process that starts over has had its wait, and may do so because the clock was set.
+		if !restart.Resumed() {
+			p.clock.LastSeen = last.Run.Started
+		}
+	}
+	for _, remark := range p.config.Remarks {
+		log.Info(remark)
 	}
 	if p.record, err = status.Begin(p.dir, role, release.Appliance); err != nil {
 		return err
@@ -82,6 +97,11 @@ func (p *process) run(ctx context.Context, role string, components []lifecycle.C
 	}
 	log.Info("stopped")
 	return p.record.End("stopped on request (" + context.Cause(ctx).Error() + ")")
+}
+
+func (p *process) watchClock(ctx context.Context, h *lifecycle.Handle) error {
+	p.record.Warn(p.clock.Warnings)
+	return p.clock.Run(ctx, h)
 }
 
 // abort stands in for the exits in upstream's code. It parks its caller.

@@ -10,6 +10,7 @@ import (
 
 	"appliance/pkg/addon"
 	"appliance/pkg/config"
+	"appliance/pkg/controlplane/apiserver"
 	"appliance/pkg/controlplane/controllers"
 	"appliance/pkg/controlplane/leader"
 	"appliance/pkg/controlplane/listener"
@@ -19,6 +20,7 @@ import (
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/registration"
 	"appliance/pkg/pki"
+	"appliance/pkg/renewal"
 )
 
 // Server runs the server role until ctx ends or a component fails. It can be
@@ -34,7 +36,8 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	}}
 	s.pki = pki.Store(s.dir.PKI())
 	components := slices.Concat([]lifecycle.Component{
-		{Name: "host", Run: s.prepareHost},
+		{Name: "clock", Run: s.watchClock},
+		{Name: "host", After: []string{"clock"}, Run: s.prepareHost},
 		{Name: "files", After: []string{"host"}, Run: s.followFiles},
 	}, s.datastoreComponents(), []lifecycle.Component{
 		{Name: "listener", After: []string{"host"}, Run: s.runListener},
@@ -46,6 +49,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "controller-manager", After: []string{"leader"}, Run: s.election.Lead(s.runControllers)},
 		{Name: "scheduler", After: []string{"leader"}, Run: s.election.Lead(s.runScheduler)},
 		lifecycle.Barrier("control-plane", "controller-manager", "scheduler"),
+		{Name: "rotation", After: []string{"control-plane", "join-service"}, Run: s.runRotation},
 		{Name: "addons", After: []string{"control-plane"}, Run: s.election.Lead(s.runAddons)},
 	})
 	if !c.Addons.Disables(config.FeatureCoreDNS) && !c.Addons.Disables(config.FeatureAddonManager) {
@@ -62,6 +66,7 @@ type server struct {
 	node
 	election *leader.Election
 	files    ownFiles
+	roster   join.Roster
 
 	// These are set by the host component, which all others come after.
 	id     string
@@ -71,6 +76,8 @@ type server struct {
 
 	// hasExternalData is set by the etcd component.
 	hasExternalData bool
+	// keeper is set by the pki component.
+	keeper *renewal.Keeper
 	// addons is set by the bootstrap-addons component.
 	addons *addon.Manager
 }
@@ -82,6 +89,8 @@ func (s *server) runListener(ctx context.Context, h *lifecycle.Handle) error {
 func (s *server) runJoinService(ctx context.Context, h *lifecycle.Handle) error {
 	opts := join.ServiceOptions{
 		Listener: s.joins, Client: s.pki.Client(pki.JoinService, s.localURL), PKI: s.pki, Token: s.token, Network: s.network,
+		FeatureGates: apiserver.FeatureGates(s.config.FeatureGates, s.config.Args.APIServer), Authorities: s.keeper.Authorities(),
+		Lifetime: s.config.CertificateLifetime, Roster: &s.roster, SuitAnyClock: s.keeper.SuitAnyClock,
 	}
 	if !s.config.DisableAgent {
 		opts.NodeName = s.machine.name
@@ -90,7 +99,7 @@ func (s *server) runJoinService(ctx context.Context, h *lifecycle.Handle) error 
 }
 
 func (s *server) runElection(ctx context.Context, h *lifecycle.Handle) error {
-	return s.election.Run(ctx, h, leader.Options{Identity: s.id, Client: s.pki.Client(pki.Elector, s.localURL)})
+	return s.election.Run(ctx, h, leader.Options{Identity: s.id, Client: s.pki.Client(pki.Elector, s.localURL), Election: s.config.Election})
 }
 
 func (s *server) runControllers(ctx context.Context, h *lifecycle.Handle) error {

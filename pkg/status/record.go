@@ -74,8 +74,9 @@ type Recorder struct {
 	dir    datadir.Dir
 	routes http.ServeMux
 
-	mu  sync.Mutex
-	run Run
+	mu      sync.Mutex
+	run     Run
+	sources []func() []string
 }
 
 // Begin records a start, and has the Go runtime copy any crash report to the

@@ -22,6 +22,8 @@ type Report struct {
 	// Run is the current run or the last, if there has been one.
 	Run        *Run               `json:"run,omitempty"`
 	Components []lifecycle.Status `json:"components,omitempty"`
+	// Warnings are of what will go wrong if nobody acts. They leave it ready.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Last reports on a directory that no process uses.
@@ -62,5 +64,9 @@ func (r Report) String() string {
 	for _, c := range r.Components {
 		rows += fmt.Sprintf("%s\t%s\t%s\n", c.Name, c.State, strings.Join(strings.Fields(c.Detail), " "))
 	}
-	return text.String() + terminal.Table(rows)
+	text.WriteString(terminal.Table(rows))
+	for _, warning := range r.Warnings {
+		fmt.Fprintf(&text, "\nwarning: %s\n", terminal.Printable(warning))
+	}
+	return text.String()
 }

@@ -36,13 +36,30 @@ func (r *Recorder) Serve(components func(context.Context) []lifecycle.Status) (i
 	}
 	r.routes.HandleFunc("GET "+statusRoute, func(w http.ResponseWriter, request *http.Request) {
 		run := r.current()
-		report := Report{Running: true, Run: &run, Components: components(request.Context())}
+		report := Report{Running: true, Run: &run, Components: components(request.Context()), Warnings: r.warnings()}
 		report.Ready = !slices.ContainsFunc(report.Components, func(s lifecycle.Status) bool { return s.State != lifecycle.Ready })
 		answer(w, report)
 	})
 	server := &http.Server{Handler: &r.routes, ReadHeaderTimeout: answerTimeout}
 	go func() { _ = server.Serve(listener) }() // ends with Close
 	return server, nil
+}
+
+// Warn has each report include what source gives then.
+func (r *Recorder) Warn(source func() []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sources = append(r.sources, source)
+}
+
+func (r *Recorder) warnings() (all []string) {
+	r.mu.Lock()
+	sources := r.sources
+	r.mu.Unlock()
+	for _, source := range sources {
+		all = append(all, source()...)
+	}
+	return all
 }
 
 // Offer has the socket answer Fetch at one more route.
@@ -95,12 +112,22 @@ func Query(ctx context.Context, dir datadir.Dir) (Report, error) {
 
 // Fetch asks the process that uses dir for the report that it offers at route.
 func Fetch[T any](ctx context.Context, dir datadir.Dir, route string) (T, error) {
-	report, err := ask[T](ctx, dir.StatusSocket(), route)
+	return call[T](ctx, dir, question{http.MethodGet, route, nil, answerTimeout})
+}
+
+type question struct {
+	method, route string
+	body          io.Reader
+	timeout       time.Duration
+}
+
+func call[T any](ctx context.Context, dir datadir.Dir, q question) (T, error) {
+	report, err := ask[T](ctx, dir.StatusSocket(), q)
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		err = fmt.Errorf("only root may ask for the status in %s; use sudo", dir)
 	case errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("the process that uses %s gave no answer in %s; it may be frozen, so restart it", dir, answerTimeout)
+		err = fmt.Errorf("the process that uses %s gave no answer in %s; it may be frozen, so restart it", dir, q.timeout)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED),
 		errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE), errors.Is(err, io.EOF):
 		err = ErrNoAnswer
@@ -108,8 +135,8 @@ func Fetch[T any](ctx context.Context, dir datadir.Dir, route string) (T, error)
 	return report, err
 }
 
-func ask[T any](ctx context.Context, path, route string) (report T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+func ask[T any](ctx context.Context, path string, q question) (report T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, q.timeout)
 	defer cancel()
 	transport := &http.Transport{
 		DisableKeepAlives: true,
@@ -121,7 +148,7 @@ func ask[T any](ctx context.Context, path, route string) (report T, err error) {
 			return conn, err
 		},
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://appliance"+route, nil)
+	request, err := http.NewRequestWithContext(ctx, q.method, "http://appliance"+q.route, q.body)
 	if err != nil {
 		return report, err
 	}

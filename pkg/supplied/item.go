@@ -71,9 +71,9 @@ func (i Item) read(last version) (v version, err error) {
 		case Original:
 			v.text += string(raw)
 		case Text:
-			v.text += strings.Join(trimmedLines(raw), "\n")
+			v.text += strings.Join(textfile.TrimmedLines(raw), "\n")
 		default:
-			v.text += tidy(raw)
+			v.text += textfile.PEM(raw)
 		}
 	}
 	if v.text == last.text && v.text != "" {
@@ -100,19 +100,6 @@ func readFile(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than %d MiB; check that it is the right file", path, maxSize>>20)
 	}
 	return raw, err
-}
-
-func trimmedLines(raw []byte) []string {
-	lines := textfile.Lines(raw)
-	for i, line := range lines {
-		// Files that were joined with cat each bring their own mark.
-		lines[i] = strings.TrimSpace(strings.ReplaceAll(line, "\ufeff", ""))
-	}
-	return lines
-}
-
-func tidy(raw []byte) string {
-	return strings.Join(slices.DeleteFunc(trimmedLines(raw), func(line string) bool { return line == "" }), "\n") + "\n"
 }
 
 // check quotes nothing of the text, which may be a key.

@@ -14,6 +14,7 @@ import (
 
 	"appliance/pkg/pki"
 	"appliance/pkg/restart"
+	"appliance/pkg/textfile"
 )
 
 // material gives the certificates and keys of a new cluster, by their files' names.
@@ -56,8 +57,8 @@ func TestPEMReadsAlikeHoweverItIsSaved(t *testing.T) {
 				raw = binary.LittleEndian.AppendUint16(raw, unit)
 			}
 		}
-		if tidy(raw) != clean {
-			t.Fatalf("%q became %q", raw, tidy(raw))
+		if textfile.PEM(raw) != clean {
+			t.Fatalf("%q became %q", raw, textfile.PEM(raw))
 		}
 	}
 }
@@ -127,8 +128,8 @@ func FuzzCheck(f *testing.F) {
 	file := material(f)
 	f.Add([]byte(file("own.crt") + file("own.key")))
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		text := tidy(raw)
-		if tidy([]byte(text)) != text {
+		text := textfile.PEM(raw)
+		if textfile.PEM([]byte(text)) != text {
 			t.Error("tidying twice gives another text")
 		}
 		for _, kind := range []Kind{Pair, CAs, Keys} {

@@ -39,6 +39,8 @@ type Options struct {
 	Own           Own
 	Access        Access
 	RuntimeConfig []string
+	// FeatureGates are NAME=true or NAME=false, for the whole process.
+	FeatureGates []string
 	// Extra are the items of a config.ArgList.
 	Extra []string
 }
@@ -78,26 +80,28 @@ func (o Options) args(extra ...string) []string {
 			issuers = append(issuers, ours)
 		}
 	}
+	formerKeys, _ := o.PKI.FormerServiceAccountKeys()
 	return slices.Concat(issuers, o.Access.args(extra), o.etcdArgs(),
-		optional("runtime-config", o.RuntimeConfig...), optional("service-account-key-file", o.Own.ServiceAccountKey), []string{
+		optional("runtime-config", o.RuntimeConfig...), optional("feature-gates", o.FeatureGates...),
+		optional("service-account-key-file", o.Own.ServiceAccountKey), optional("service-account-key-file", formerKeys), []string{
 			"--advertise-address=" + o.Advertise.String(),
 			"--service-cluster-ip-range=" + o.Services.String(),
 			"--tls-cert-file=" + o.PKI.Cert(pki.APIServer),
 			"--tls-private-key-file=" + o.PKI.Key(pki.APIServer),
 
-			"--client-ca-file=" + o.PKI.Cert(pki.ClusterCA),
+			"--client-ca-file=" + o.PKI.Trust(pki.ClusterCA),
 			"--encryption-provider-config=" + o.PKI.EncryptionConfig(),
 
 			"--service-account-key-file=" + o.PKI.ServiceAccountKey(),
 			"--service-account-signing-key-file=" + cmp.Or(o.Own.ServiceAccountKey, o.PKI.ServiceAccountKey()),
 
-			"--kubelet-certificate-authority=" + o.PKI.Cert(pki.KubeletCA),
+			"--kubelet-certificate-authority=" + o.PKI.Trust(pki.KubeletCA),
 			"--kubelet-client-certificate=" + o.PKI.Cert(pki.KubeletClient),
 			"--kubelet-client-key=" + o.PKI.Key(pki.KubeletClient),
 			// Upstream tries the hostname first, which small networks can't resolve.
 			"--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname",
 
-			"--requestheader-client-ca-file=" + o.PKI.Cert(pki.FrontProxyCA),
+			"--requestheader-client-ca-file=" + o.PKI.Trust(pki.FrontProxyCA),
 			"--requestheader-allowed-names=" + pki.FrontProxyUser,
 			"--requestheader-username-headers=X-Remote-User",
 			"--requestheader-uid-headers=X-Remote-Uid",
@@ -118,7 +122,7 @@ func (o Options) etcdArgs() []string {
 	}
 	return []string{
 		"--etcd-servers=" + o.EtcdURL,
-		"--etcd-cafile=" + o.PKI.Cert(pki.EtcdCA),
+		"--etcd-cafile=" + o.PKI.Trust(pki.EtcdCA),
 		"--etcd-certfile=" + o.PKI.Cert(pki.EtcdClient),
 		"--etcd-keyfile=" + o.PKI.Key(pki.EtcdClient),
 	}

@@ -33,6 +33,9 @@ func serve(ctx context.Context, opts options.CompletedOptions, tokens authentica
 		if tokens != nil {
 			acceptTokens(&generic.Authentication, tokens)
 		}
+		if err := refuseDeletedNodes(generic, shared); err != nil {
+			return err
+		}
 		return authorizeOwnParts(ctx, generic, shared, opts.Authorization)
 	})
 	if err != nil {

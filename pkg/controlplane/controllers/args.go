@@ -34,7 +34,7 @@ func (o Options) args() []string {
 		"--kube-api-qps=100",
 		"--kube-api-burst=200",
 
-		"--root-ca-file=" + o.PKI.Cert(pki.ClusterCA),
+		"--root-ca-file=" + o.PKI.Published(pki.ClusterCA),
 		"--service-account-private-key-file=" + cmp.Or(o.ServiceAccountKey, o.PKI.ServiceAccountKey()),
 
 		"--allocate-node-cidrs=true",
@@ -51,9 +51,8 @@ func (o Options) args() []string {
 		{"kubelet-client", pki.ClusterCA},
 		{"kubelet-serving", pki.KubeletCA},
 	} {
-		args = append(args,
-			"--cluster-signing-"+signer.name+"-cert-file="+o.PKI.Cert(signer.ca),
-			"--cluster-signing-"+signer.name+"-key-file="+o.PKI.Key(signer.ca))
+		cert, key := o.PKI.Signer(signer.ca)
+		args = append(args, "--cluster-signing-"+signer.name+"-cert-file="+cert, "--cluster-signing-"+signer.name+"-key-file="+key)
 	}
 	return args
 }

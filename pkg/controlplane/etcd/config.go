@@ -30,13 +30,16 @@ type Options struct {
 	Created string
 	PKI     pki.Store
 	Abort   logging.AbortFunc
+	// Extra are the items of a config.ArgList.
+	Extra []string
 }
 
-func (o Options) config() *embed.Config {
+func (o Options) config() (*embed.Config, error) {
 	client := []url.URL{{Scheme: "https", Host: ClientAddress}}
 	peer := []url.URL{{Scheme: "https", Host: PeerAddress}}
 
 	c := embed.NewConfig()
+	sets := flagSets(c)
 	c.Name, c.Dir = o.Name, o.Dir
 	c.ListenClientUrls, c.AdvertiseClientUrls = client, client
 	c.ListenPeerUrls, c.AdvertisePeerUrls = peer, peer
@@ -48,14 +51,14 @@ func (o Options) config() *embed.Config {
 	c.EnableGRPCGateway = false
 	// Keeps the apiserver's caches of quiet resources ahead of compaction.
 	c.WatchProgressNotifyInterval = 5 * time.Second
-	return c
+	return c, applyExtra(c, sets, o.Extra)
 }
 
 func (o Options) tls(name pki.Name) transport.TLSInfo {
 	return transport.TLSInfo{
 		CertFile:       o.PKI.Cert(name),
 		KeyFile:        o.PKI.Key(name),
-		TrustedCAFile:  o.PKI.Cert(pki.EtcdCA),
+		TrustedCAFile:  o.PKI.Trust(pki.EtcdCA),
 		ClientCertAuth: true,
 	}
 }

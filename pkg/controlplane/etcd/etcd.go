@@ -22,7 +22,10 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err := boot.begin(); err != nil {
 		return err
 	}
-	config := opts.config()
+	config, err := opts.config()
+	if err != nil {
+		return err
+	}
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logging.Zap(h.Log, opts.Abort))
 	var clients atomic.Pointer[grpc.Server]
 	config.ServiceRegister = clients.Store

@@ -26,16 +26,16 @@ func Ours(names string) Reserved { return Reserved{names, "use the option of tha
 // everywhere concerns the whole process.
 var everywhere = []Reserved{
 	{"v vmodule logging-format log-flush-frequency log-text-split-stream log-text-info-buffer-size log-json-split-stream log-json-info-buffer-size",
-		"the process has one log; use the options debug and log-format"},
+		"the process has one log; use the options verbosity and log-format"},
 	{"help version", "it would end the process; leave it out"},
 }
 
 // Beside reserves what a component can't have that runs in the apiserver's process, under our election.
 var Beside = []Reserved{
-	{"feature-gates emulated-version min-compatibility-version", "the process has one set of features; put it in kube-apiserver-arg"},
+	{"feature-gates emulated-version min-compatibility-version", "the process has one set of features; use the option feature-gates, or put it in kube-apiserver-arg"},
 	{"kubeconfig master", "it reaches the API in its own process; leave it out"},
 	{"leader-elect leader-elect-lease-duration leader-elect-renew-deadline leader-elect-retry-period leader-elect-resource-lock leader-elect-resource-name leader-elect-resource-namespace",
-		"the server holds one election for all its components; leave it out"},
+		"the server holds one election for all its components; use the server's leader-elect options"},
 	{"secure-port bind-address", "it opens no port; its metrics are in the API's /metrics"},
 }
 
@@ -82,7 +82,7 @@ func Check(sets cliflag.NamedFlagSets, item string, reserved ...Reserved) error 
 			return dropped
 		case all.Lookup(name) == nil:
 			return unknown(all, name)
-		case name == "feature-gates":
+		case name == "feature-gates" && all.Lookup("emulated-version") != nil: // etcd's gates are its own
 			err = feature.DefaultMutableFeatureGate.DeepCopy().Set(strings.ReplaceAll(value, "kube:", ""))
 		case name != "emulated-version" && name != "min-compatibility-version":
 			err = all.Parse([]string{arg})

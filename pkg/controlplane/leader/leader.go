@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -14,17 +13,11 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"appliance/pkg/config"
 	"appliance/pkg/lifecycle"
 )
 
-const (
-	leaseName = "appliance-leader"
-
-	// Upstream's defaults for its own elections.
-	leaseDuration = 15 * time.Second
-	renewDeadline = 10 * time.Second
-	retryPeriod   = 2 * time.Second
-)
+const leaseName = "appliance-leader"
 
 // Options configures the election.
 type Options struct {
@@ -32,6 +25,8 @@ type Options struct {
 	// up its own lease at once instead of waiting for it to run out.
 	Identity string
 	Client   *rest.Config
+	// Election is its timing, and whether there is one.
+	Election config.Election
 }
 
 // Election joins the component that stands for election to those that need it.
@@ -47,10 +42,14 @@ func NewElection() *Election { return &Election{changed: make(chan struct{})} }
 
 // Run is the component. It is ready whenever it knows who leads.
 func (e *Election) Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
-	config := rest.CopyConfig(opts.Client)
+	if !opts.Election.On {
+		e.begin(ctx)
+		return h.Idle(ctx, "this server leads, with no election")
+	}
+	access := rest.CopyConfig(opts.Client)
 	// One request that hangs must leave time for another.
-	config.Timeout = renewDeadline / 2
-	client, err := coordinationv1.NewForConfig(config)
+	access.Timeout = opts.Election.RenewDeadline / 2
+	client, err := coordinationv1.NewForConfig(access)
 	if err != nil {
 		return err
 	}
@@ -60,7 +59,7 @@ func (e *Election) Run(ctx context.Context, h *lifecycle.Handle, opts Options) e
 		Client:     client,
 	}
 	for {
-		if err := e.stand(ctx, h, lock); err != nil || ctx.Err() != nil {
+		if err := e.stand(ctx, h, lock, opts.Election); err != nil || ctx.Err() != nil {
 			return err
 		}
 		h.Log.Warn("lost the lease; standing for election again")
@@ -68,7 +67,7 @@ func (e *Election) Run(ctx context.Context, h *lifecycle.Handle, opts Options) e
 }
 
 // stand returns when a term has been won and lost, or ctx has ended.
-func (e *Election) stand(ctx context.Context, h *lifecycle.Handle, lock resourcelock.Interface) error {
+func (e *Election) stand(ctx context.Context, h *lifecycle.Handle, lock resourcelock.Interface, timing config.Election) error {
 	leaders := make(chan string)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -79,7 +78,7 @@ func (e *Election) stand(ctx context.Context, h *lifecycle.Handle, lock resource
 		}
 	}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Lock: lock, LeaseDuration: timing.LeaseDuration, RenewDeadline: timing.RenewDeadline, RetryPeriod: timing.RetryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(term context.Context) { e.begin(term); announce(lock.Identity()) },
 			OnStoppedLeading: cancel,

@@ -58,7 +58,7 @@ func (o Options) settings() (*options.KubeletServer, error) {
 	s.Port, s.ReadOnlyPort = Port, 0
 	s.TLSCertFile, s.TLSPrivateKeyFile = o.PKI.Cert(pki.KubeletServer), o.PKI.Key(pki.KubeletServer)
 	s.Authentication.Anonymous.Enabled, s.Authentication.Webhook.Enabled = false, true
-	s.Authentication.X509.ClientCAFile = o.PKI.Cert(pki.ClusterCA)
+	s.Authentication.X509.ClientCAFile = o.PKI.Trust(pki.ClusterCA)
 	s.Authorization.Mode = config.KubeletAuthorizationModeWebhook
 	health := netip.MustParseAddrPort(HealthAddress)
 	s.HealthzBindAddress, s.HealthzPort = health.Addr().String(), int32(health.Port())

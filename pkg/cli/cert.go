@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"appliance/pkg/config"
+	"appliance/pkg/datadir"
+	"appliance/pkg/pki"
+	"appliance/pkg/renewal"
+	"appliance/pkg/role"
+	"appliance/pkg/status"
+	"appliance/pkg/terminal"
+)
+
+func certCommand() *cobra.Command {
+	command := groupCommand("cert", "List and renew certificates, and rotate the CAs and keys")
+	command.AddCommand(certListCommand(), certRenewCommand(), rotateCACommand(), rotateKeyCommand())
+	return command
+}
+
+func certListCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Short: "List this machine's certificates, and when they renew and expire", Args: cobra.NoArgs}
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	format := addOutput(command, "text")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		c := looseConfig(flags)
+		all, err := role.Certificates(c, time.Now())
+		switch {
+		case errors.Is(err, fs.ErrPermission):
+			return errors.New("only root may read the certificates' directory; use sudo")
+		case errors.Is(err, fs.ErrNotExist):
+			return fmt.Errorf("no server or agent has started with data directory %s; start one, or name its --data-dir", c.DataDir)
+		case err != nil:
+			return err
+		}
+		return format.print(command.OutOrStdout(), certTable(append([]pki.Info{}, all...)))
+	}
+	return command
+}
+
+type certTable []pki.Info
+
+func (all certTable) String() string {
+	date := func(t time.Time) string {
+		if t.IsZero() {
+			return "-"
+		}
+		return t.Local().Format(time.RFC3339)
+	}
+	rows := "NAME\tKIND\tSUBJECT\tRENEWS\tEXPIRES\n"
+	for _, c := range all {
+		rows += fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", c.Name, c.Kind, terminal.Printable(c.Subject), date(c.Renews), date(c.NotAfter))
+	}
+	text := terminal.Table(rows)
+	for _, warning := range pki.Warnings(all) {
+		text += "\nwarning: " + warning + "\n"
+	}
+	return text
+}
+
+func certRenewCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "renew [NAME...]",
+		Short: "Renew this machine's certificates now",
+		Long: `Have the running server or agent renew the named leaves or, with none, all.
+It does so by itself at two thirds of their life. Nothing restarts.`,
+	}
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	format := addOutput(command, "text")
+	command.RunE = func(command *cobra.Command, names []string) error {
+		var asked renewal.Request
+		for _, name := range names {
+			asked.Names = append(asked.Names, pki.Name(name))
+		}
+		dir := dataDir(flags)
+		issued, err := status.Send[[]pki.Issued](command.Context(), dir, renewal.Route, asked)
+		if err != nil {
+			return needsRunning(err, dir, "server or agent")
+		}
+		return format.print(command.OutOrStdout(), renewed(issued))
+	}
+	return command
+}
+
+type renewed []pki.Issued
+
+func (all renewed) String() string {
+	var text strings.Builder
+	for _, issued := range all {
+		fmt.Fprintln(&text, "renewed", issued.Name)
+	}
+	return text.String()
+}
+
+func needsRunning(err error, dir datadir.Dir, what string) error {
+	if errors.Is(err, status.ErrNoAnswer) {
+		return fmt.Errorf("no %s is ready with data directory %s; `appliance status` tells why", what, dir)
+	}
+	return err
+}

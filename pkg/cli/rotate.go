@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"appliance/pkg/config"
+	"appliance/pkg/pki"
+	"appliance/pkg/rotation"
+	"appliance/pkg/status"
+)
+
+func rotateCACommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rotate-ca",
+		Short: "Move the running cluster to new CAs",
+		Long: `Move the running cluster to new CAs in three steps: trust both, issue from the
+new, drop the old. At each, the server and every agent start over, and pods keep
+running. The server goes on by itself, also after a power cut; this command
+begins or resumes, and watches.
+
+Kubeconfigs and join tokens from before are void at the end.`,
+		Args: cobra.NoArgs,
+	}
+	from := command.Flags().String("from", "", "`directory` with CAs of your own, as cluster-ca.crt and cluster-ca.key (default: new ones are made)")
+	stopAfter := command.Flags().String("stop-after", "", "`step` at which to pause: trust or reissue")
+	force := command.Flags().Bool("force", false, "go on without the nodes that are off; they follow when they return")
+	return withRotation(command, rotation.RouteCA, func([]string) (asked rotation.CARequest, done string, err error) {
+		asked = rotation.CARequest{StopAfter: pki.Step(*stopAfter), Force: *force}
+		if asked.StopAfter != "" && asked.StopAfter != pki.StepTrust && asked.StopAfter != pki.StepReissue {
+			return asked, "", fmt.Errorf("--stop-after: %q is no step to pause at; choose trust or reissue", *stopAfter)
+		}
+		if *from != "" {
+			asked.From, err = filepath.Abs(*from)
+		} else if command.Flags().Changed("from") {
+			err = errors.New("--from: the path is empty; give one, or leave the flag out")
+		}
+		return asked, "The cluster has new CAs. Hand out new kubeconfigs and join tokens.", err
+	})
+}
+
+func rotateKeyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rotate-key service-account|encryption",
+		Short: "Replace the key that signs tokens, or the one that encrypts Secrets",
+		Long: `Replace a key of the running cluster. The server starts over, and pods keep running.
+
+service-account  The old key's tokens stay valid until a later run with --drop-old.
+encryption       Every Secret is stored again, and then the old key is removed.`,
+		ValidArgs: []string{string(rotation.ServiceAccount), string(rotation.Encryption)},
+	}
+	dropOld := command.Flags().Bool("drop-old", false, "make no new service-account key, and void the tokens of the old ones")
+	force := command.Flags().Bool("force", false, "drop them even if pods may still hold such tokens")
+	return withRotation(command, rotation.RouteKey, func(args []string) (asked rotation.KeyRequest, done string, err error) {
+		if len(args) != 1 {
+			return asked, "", errors.New("name one key: service-account or encryption")
+		}
+		asked = rotation.KeyRequest{Key: rotation.Key(args[0]), DropOld: *dropOld, Force: *force}
+		switch {
+		case asked.Key == rotation.Encryption && asked.DropOld:
+			return asked, "", errors.New("the old encryption key is dropped by itself; leave out --drop-old")
+		case asked.Key == rotation.Encryption:
+			return asked, "Every Secret is stored under the new key.", nil
+		case asked.DropOld:
+			return asked, "The old keys' tokens are void.", nil
+		}
+		return asked, "A new key signs the tokens. Pods get theirs within a day; then run this again with --drop-old.", nil
+	})
+}
+
+func withRotation[T any](command *cobra.Command, route string, request func(args []string) (asked T, done string, err error)) *cobra.Command {
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	timeout := command.Flags().Duration("timeout", 10*time.Minute, "`duration` for which to watch")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		asked, done, err := request(args)
+		if err != nil {
+			return err
+		}
+		dir := dataDir(flags)
+		progress, err := status.Send[rotation.Progress](command.Context(), dir, route, asked)
+		if err != nil {
+			return needsRunning(err, dir, "server")
+		}
+		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
+		defer cancel()
+		for progress.Doing != "" && !progress.Paused {
+			select {
+			case <-ctx.Done():
+				return fmt.Errorf("not done after %s: %s\n%s", *timeout, progress.Doing, whatNext(progress))
+			case <-time.After(200 * time.Millisecond):
+			}
+			// There is no answer while the server starts over.
+			if now, err := status.Fetch[rotation.Progress](ctx, dir, rotation.RouteProgress); err == nil && now.Doing != progress.Doing {
+				if progress = now; now.Doing != "" && !now.Paused {
+					command.PrintErrln(now.Doing)
+				}
+			}
+		}
+		if progress.Paused {
+			done = progress.Doing
+		}
+		_, err = fmt.Fprintln(command.OutOrStdout(), done)
+		return err
+	}
+	return command
+}
+
+func whatNext(progress rotation.Progress) string {
+	const goesOn = "the server goes on by itself, as `appliance status` shows"
+	if len(progress.Lacking) > 0 {
+		return goesOn + "; start those nodes with this release, delete them, or add --force"
+	}
+	return goesOn
+}

@@ -1,0 +1,39 @@
+package config
+
+import (
+	"fmt"
+	"time"
+)
+
+// Election configures the one lease that the controllers, the scheduler and the addons run under.
+type Election struct {
+	On            bool          `yaml:"leader-elect"`
+	LeaseDuration time.Duration `yaml:"leader-elect-lease-duration"`
+	RenewDeadline time.Duration `yaml:"leader-elect-renew-deadline"`
+	RetryPeriod   time.Duration `yaml:"leader-elect-retry-period"`
+}
+
+func electionOptions() []option {
+	return []option{
+		toggle("leader-elect", "run the controllers, the scheduler and the addons only while this server holds the lease",
+			func(c *Config) *bool { return &c.Election.On }),
+		scalar("leader-elect-lease-duration", "`duration` after which a lease that was not renewed is free",
+			func(c *Config) *time.Duration { return &c.Election.LeaseDuration }, parseDuration),
+		scalar("leader-elect-renew-deadline", "`duration` for which the leader tries to renew it, before it steps down; raise both on a slow disk",
+			func(c *Config) *time.Duration { return &c.Election.RenewDeadline }, parseDuration),
+		scalar("leader-elect-retry-period", "`duration` between tries",
+			func(c *Config) *time.Duration { return &c.Election.RetryPeriod }, parseDuration),
+	}
+}
+
+// check has client-go's rules. A lease holds whole seconds.
+func (e Election) check(found *placed) {
+	if e.LeaseDuration.Truncate(time.Second) <= e.RenewDeadline {
+		found.add(found.oneOf("leader-elect-lease-duration", "leader-elect-renew-deadline"),
+			fmt.Errorf("a lease of %s would run out before its renewal's %s; make leader-elect-lease-duration the longer, in whole seconds", e.LeaseDuration, e.RenewDeadline))
+	}
+	if e.RenewDeadline.Seconds() <= 1.2*e.RetryPeriod.Seconds() {
+		found.add(found.oneOf("leader-elect-renew-deadline", "leader-elect-retry-period"),
+			fmt.Errorf("%s leave no time for a try every %s; make leader-elect-renew-deadline over 1.2 times leader-elect-retry-period", e.RenewDeadline, e.RetryPeriod))
+	}
+}

@@ -1,0 +1,100 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Profile is a set of defaults.
+type Profile string
+
+// ProfileK3s has those of k3s.
+const ProfileK3s Profile = "k3s"
+
+// applyProfile leaves alone what was set.
+func (c *Config) applyProfile(found *placed) {
+	if c.Profile != ProfileK3s {
+		return
+	}
+	c.Schedulable = c.Schedulable || !found.has("schedulable")
+	c.API.AllowPrivileged = c.API.AllowPrivileged || !found.has("allow-privileged")
+	if !found.has("addon-privilege") {
+		c.Addons.Privilege = PrivilegeClusterAdmin
+	}
+	if !c.Network.DNS.IsValid() {
+		c.Network.DNS = c.Network.serviceAddress(10)
+	}
+}
+
+// remark is what is said of a setting that does nothing, and does no harm by that.
+type remark string
+
+func (r remark) Error() string { return string(r) + "; it can be left out" }
+
+// k3sKeys are those of k3s that are no options here. A name that ends in - stands for all that start so.
+var k3sKeys = []struct {
+	names string
+	// harmless is true if the cluster is as the key asks, whatever it says.
+	harmless bool
+	why      string
+}{
+	{"cluster-init", true, "a server always runs etcd"},
+	{"secrets-encryption", true, "Secrets are always encrypted"},
+	{"tls-san-security", true, "the API's certificate never takes names from requests"},
+	{"disable-helm-controller disable-network-policy disable-cloud-controller etcd-disable-snapshots", true, "that part isn't there"},
+	{"prefer-bundled-bin", true, "the bundled programs are always used"},
+	{"alsologtostderr", true, "the log always goes to standard error"},
+
+	{"agent-token agent-token-file", false, "use token or token-file, which admit only agents"},
+	{"secrets-encryption-provider", false, "Secrets are encrypted with secretbox; leave it out"},
+	{"service-node-port-range", false, "put it in kube-apiserver-arg"},
+	{"enable-pprof supervisor-metrics", false, "the API serves /metrics and /debug/pprof; leave it out"},
+	{"supervisor-port advertise-port apiserver-port apiserver-bind-address", false, "use https-listen-port and bind-address, as the API and joins share one port"},
+	{"lb-server-port disable-apiserver-lb", false, "an agent's way to the API is always 127.0.0.1:6444; leave it out"},
+	{"write-kubeconfig-group", false, "use write-kubeconfig-mode, or give each user a file from `appliance kubeconfig --user`"},
+	{"log vmodule", false, "the log goes to standard error; use verbosity and log-format"},
+	{"with-node-id", false, "use node-name"},
+	{"disable-apiserver disable-controller-manager disable-scheduler disable-etcd", false, "a server runs the whole control plane; leave it out, or use etcd-servers for an etcd elsewhere"},
+	{"cluster-reset cluster-reset-restore-path etcd-snapshot- etcd-s3 etcd-s3-", false, "leave it out, and back up the data directory"},
+	{"etcd-expose-metrics", false, "etcd stays on loopback; its metrics are at https://127.0.0.1:2382/metrics"},
+	{"default-local-storage-path servicelb-namespace helm-job-image helm-controller-arg kube-cloud-controller-manager-arg kube-cloud-controller-arg embedded-registry",
+		false, "that part isn't there; leave it out, and install your own as an addon"},
+	{"egress-selector-mode vpn-auth vpn-auth-file", false, "servers reach nodes directly; leave it out"},
+	{"docker container-runtime-endpoint image-service-endpoint snapshotter default-runtime nonroot-devices selinux rootless",
+		false, "the built-in containerd runs all pods, as root and with its own settings; leave it out"},
+	{"private-registry system-default-registry airgap-extra-registry disable-default-registry-endpoint image-credential-provider- pause-image",
+		false, "leave it out, and put image archives in the data directory's images/"},
+	{"flannel- disable-kube-proxy kube-proxy-arg", false, "the pod network is flannel's VXLAN, with the nftables proxy; leave it out"},
+	{"node-external-ip node-external-dns node-internal-dns", false, "use node-ip, and tls-san for names of the API"},
+	{"node-label node-taint", false, "use `appliance kubectl label node` and `taint node`"},
+	{"kubelet-arg protect-kernel-defaults resolv-conf", false, "the kubelet's settings are fixed; leave it out"},
+}
+
+// judgeK3sKey is nil for a key that k3s doesn't have, and a remark for one that changes nothing.
+func judgeK3sKey(key, value string) error {
+	for _, known := range k3sKeys {
+		if !slices.ContainsFunc(strings.Fields(known.names), func(name string) bool {
+			return name == key || strings.HasSuffix(name, "-") && strings.HasPrefix(key, name)
+		}) {
+			continue
+		}
+		about := fmt.Sprintf("k3s's key %.64q has no meaning here", key)
+		if known.harmless {
+			return remark(about + ", as " + known.why)
+		}
+		if on, err := parseBool(value); err == nil && !on || key == "flannel-backend" && value == "vxlan" {
+			return remark(about)
+		}
+		return fmt.Errorf("%s: %s", about, known.why)
+	}
+	return nil
+}
+
+// parseFeature takes the names of k3s's parts too.
+func parseFeature(text string) (Feature, error) {
+	if slices.Contains([]string{"traefik", "servicelb", "local-storage", "metrics-server", "runtimes"}, strings.ToLower(text)) {
+		return "", remark(fmt.Sprintf("k3s's part %s isn't here", text))
+	}
+	return oneOf("a part that can be disabled", FeatureCoreDNS, FeatureAddonManager)(text)
+}

@@ -1,0 +1,82 @@
+package config
+
+import (
+	"net/netip"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+func TestTheK3sProfileOnlySetsDefaults(t *testing.T) {
+	const profile = "profile: k3s\n"
+	c, mistakes := file(profile + "service-cidr: 10.96.0.0/12").load(t)
+	if mistakes != nil || !c.Schedulable || !c.API.AllowPrivileged || c.Addons.Privilege != PrivilegeClusterAdmin || c.Network.DNS != netip.MustParseAddr("10.96.0.10") {
+		t.Errorf("got %q and\n%s", mistakes, c)
+	}
+	want := Default()
+	want.Profile = ProfileK3s
+	in := file("schedulable: false\nallow-privileged: no\naddon-privilege: kube-system\ncluster-dns: 10.43.0.254\n")
+	in.args = []string{"--profile=K3s"}
+	if c, mistakes = in.load(t); mistakes != nil || !reflect.DeepEqual(c, want) {
+		t.Errorf("got %q and\n%s", mistakes, c)
+	}
+}
+
+func TestAK3sConfigWorksOrIsToldWhy(t *testing.T) {
+	c, mistakes := file(`write-kubeconfig-mode: "0644"
+tls-san: [k3s.example.com]
+cluster-init: true
+secrets-encryption: true
+disable:
+  - traefik
+  - coredns
+selinux: false
+flannel-backend: vxlan
+v: 2
+docker: true
+etcd-s3-secret-key: hush
+kube-proxy-arg: [proxy-mode=ipvs, ipvs-strict-arp=true]
+`).load(t)
+	if c.KubeconfigMode != 0o644 || c.Verbosity != 2 || !reflect.DeepEqual(c.Addons.Disable, []Feature{FeatureCoreDNS}) {
+		t.Errorf("got\n%s", c)
+	}
+	for _, lines := range [][2][]string{
+		{c.Remarks, {`:3: k3s's key "cluster-init" has no meaning here, as a server always runs etcd; it can be left out`, ":4: ", ":6: disable: k3s's part traefik", ":8: ", ":9: "}},
+		{mistakes, {`config.yaml:11: k3s's key "docker" has no meaning here: the built-in containerd`, ":12: k3s's key", ":13: k3s's key"}},
+	} {
+		got, want := lines[0], lines[1]
+		if len(got) != len(want) {
+			t.Fatalf("got %q", got)
+		}
+		for i := range want {
+			if !strings.Contains(got[i], want[i]) || strings.Contains(got[i], "hush") {
+				t.Errorf("got %q, want %q", got[i], want[i])
+			}
+		}
+	}
+}
+
+func TestNoOptionIsAlsoAK3sKeyWithoutMeaning(t *testing.T) {
+	for _, o := range options() {
+		if err := judgeK3sKey(o.name, ""); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestFurtherMistakes(t *testing.T) {
+	for text, want := range map[string]string{
+		"certificate-lifetime: 90d":        "like 2160h for 90 days",
+		"certificate-lifetime: 1m":         "from 2m",
+		"verbosity: 8":                     "and so Secrets",
+		"feature-gates: SomeGate":          "write NAME=true or NAME=false",
+		"leader-elect-renew-deadline: 20s": "config.yaml:1: leader-elect-renew-deadline: a lease of 15s would run out",
+		"leader-elect-retry-period: 9s":    "config.yaml:1: leader-elect-retry-period: 10s leave no time",
+
+		"etcd-arg: a=b\netcd-servers: http://a:1": "config.yaml:1: etcd-arg: it is for the embedded etcd",
+	} {
+		if _, got := file(text).load(t); len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%q gave %q", text, got)
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package apiserver
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/component-base/featuregate"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+
+	"appliance/pkg/controlplane/flags"
+)
+
+// FeatureGates are all that the process runs with, given Options.FeatureGates and Options.Extra.
+func FeatureGates(own, extra []string) []string {
+	all := own[:len(own):len(own)]
+	if len(extra) > 0 {
+		for _, list := range flags.Values(flags.Extra(options.NewServerRunOptions().Flags(), extra), "feature-gates") {
+			all = append(all, strings.Split(strings.ReplaceAll(list, "kube:", ""), ",")...)
+		}
+	}
+	return all
+}
+
+// CheckGate judges the name in NAME=VALUE.
+func CheckGate(item string) error {
+	name, _, _ := strings.Cut(item, "=")
+	known := feature.DefaultMutableFeatureGate.GetAll()
+	if _, found := known[featuregate.Feature(name)]; found {
+		return nil
+	}
+	var names []string
+	for gate := range known {
+		names = append(names, string(gate))
+	}
+	return flags.Unknown("feature gate", name, names)
+}
+
+// CheckGates judges them together, as one may need another.
+func CheckGates(all []string) error {
+	if len(all) == 0 {
+		return nil
+	}
+	if err := feature.DefaultMutableFeatureGate.DeepCopy().Set(strings.Join(all, ",")); err != nil {
+		return fmt.Errorf("%w; see upstream's reference for feature gates", err)
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package join
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+
+	"appliance/pkg/config"
+	"appliance/pkg/pki"
+)
+
+// Settings are the cluster-wide ones. An agent takes them in only at a start.
+type Settings struct {
+	Network config.Network `json:"network,omitzero"`
+	// FeatureGates are NAME=true or NAME=false.
+	FeatureGates []string `json:"featureGates,omitempty"`
+	// Authorities changes with any of the cluster's CAs.
+	Authorities string `json:"authorities,omitempty"`
+}
+
+// change says how now differs, or is empty.
+func (s Settings) change(now Settings) string {
+	switch {
+	case now.Network != s.Network:
+		return fmt.Sprintf("the cluster now has DNS at %s and the domain %s", now.Network.DNS, now.Network.Domain)
+	case !slices.Equal(now.FeatureGates, s.FeatureGates):
+		return "the cluster has other feature gates"
+	case now.Authorities != s.Authorities:
+		return "the cluster has other CAs"
+	}
+	return ""
+}
+
+// Grant is what a conversation yields beside the certificates.
+type Grant struct {
+	Settings
+	// Lifetime is that of the certificates.
+	Lifetime time.Duration
+	// At is the server's time, and Skew how far that was ahead of this machine's.
+	At   time.Time
+	Skew time.Duration
+}
+
+// grant must be called as soon as the reply has come.
+func (r reply) grant() Grant {
+	g := Grant{Settings: r.Settings, At: r.Now, Lifetime: pki.DefaultLifetime}
+	if own, err := cert.ParseCertsPEM(find(r.Certificates, pki.Node)); err == nil {
+		g.Lifetime = pki.Lifetime(own[0])
+	}
+	if !r.Now.IsZero() {
+		g.Skew = time.Until(r.Now)
+	}
+	return g
+}

@@ -1,0 +1,36 @@
+package kubelet
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/component-base/featuregate"
+)
+
+// SetFeatureGates gives an agent's process those of its server, as NAME=VALUE.
+func SetFeatureGates(gates []string, log *logrus.Entry) error {
+	return setGates(feature.DefaultMutableFeatureGate, gates, log)
+}
+
+// setGates passes over those that it lacks, as the server may be a release ahead.
+func setGates(all featuregate.MutableFeatureGate, gates []string, log *logrus.Entry) error {
+	known := all.GetAll()
+	gates = slices.DeleteFunc(slices.Clone(gates), func(gate string) bool {
+		name, _, _ := strings.Cut(gate, "=")
+		_, found := known[featuregate.Feature(strings.TrimSpace(name))]
+		if !found {
+			log.Warnf("this release has no feature gate %q, which the server sets", name)
+		}
+		return !found
+	})
+	if len(gates) == 0 {
+		return nil
+	}
+	if err := all.Set(strings.Join(gates, ",")); err != nil {
+		return fmt.Errorf("the server's feature gates: %w; run the server's release here", err)
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+package pki
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/util/keyutil"
+
+	"appliance/pkg/datadir"
+)
+
+// allTime is the dates of what must be valid by any clock.
+func allTime() (from, to time.Time) {
+	return time.Unix(0, 0), time.Date(2100, time.January, 1, 0, 0, 0, 0, time.UTC)
+}
+
+// authorityTemplate has fixed dates because the clock may be wrong at first
+// boot, and a CA dated by it would lock the cluster once time is right.
+func authorityTemplate(name Name) *x509.Certificate {
+	template := &x509.Certificate{
+		// The suffix tells clusters apart where both are in one trust store.
+		Subject:               pkix.Name{CommonName: fmt.Sprintf("appliance %s %s", name, rand.Text()[:8])},
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
+		BasicConstraintsValid: true,
+		IsCA:                  true,
+	}
+	template.NotBefore, template.NotAfter = allTime()
+	return template
+}
+
+func (s Store) createAuthority(name Name) error {
+	// Our own key is written first, so this certificate is the user's.
+	if exists, err := datadir.Exists(s.Cert(name)); exists || err != nil {
+		return errors.Join(err, fmt.Errorf("%s has no key beside it; put that in %s, or remove the certificate", s.Cert(name), s.Key(name)))
+	}
+	key, err := s.EnsureKey(name)
+	if err != nil {
+		return err
+	}
+	template := authorityTemplate(name)
+	made, err := pair{cert: template, key: key}.sign(template, key.Public())
+	if err != nil {
+		return err
+	}
+	return datadir.WriteFile(s.Cert(name), encode(made), 0o644)
+}
+
+// authority is a CA that can sign.
+type authority struct {
+	pair
+	name Name
+	// vouchers lead from it to the CAs that it has replaced, newest first.
+	vouchers []*x509.Certificate
+}
+
+func (s Store) vouchers(name Name) string { return s.file(name, ".vouchers.crt") }
+
+func (s Store) authority(name Name) (authority, error) {
+	p, err := s.load(name)
+	if err != nil {
+		return authority{}, err
+	}
+	if !p.cert.IsCA || p.cert.KeyUsage != 0 && p.cert.KeyUsage&x509.KeyUsageCertSign == 0 {
+		return authority{}, fmt.Errorf("%s is not a CA certificate", s.Cert(name))
+	}
+	// They only spare old clients a restart, so their loss stops nothing.
+	vouchers, _ := readCerts(s.vouchers(name))
+	return authority{p, name, vouchers}, nil
+}
+
+// path is what leads from its leaves to any other root that a client may have.
+func (a authority) path() []*x509.Certificate {
+	return append(slices.DeleteFunc(a.whole(), func(c *x509.Certificate) bool { return bytes.Equal(c.RawSubject, c.RawIssuer) }), a.vouchers...)
+}
+
+// A CA's own file serves all of the three purposes below, unless it is being replaced or came
+// from the user. Then a start writes copies, which stay as they are for the whole run.
+
+// Trust is the path of the CAs that a door trusts. An intermediate's root is not among
+// them, or all that the root ever signed would get in.
+func (s Store) Trust(name Name) string { return s.copyOr(name, trustCopy, s.Cert(name)) }
+
+// Published is Trust for those who verify the API. It has the root too, as OpenSSL wants one.
+func (s Store) Published(name Name) string { return s.copyOr(name, publishedCopy, s.Cert(name)) }
+
+// Signer is the paths of the one CA that signs, with no chain.
+func (s Store) Signer(name Name) (cert, key string) {
+	return s.copyOr(name, signerCopy, s.Cert(name)), s.copyOr(name, signerCopy, s.Key(name))
+}
+
+const (
+	trustCopy     = ".trust.crt"
+	publishedCopy = ".published.crt"
+	signerCopy    = ".signer.pem"
+)
+
+func (s Store) copyOr(name Name, extension, original string) string {
+	if _, err := os.Stat(s.file(name, extension)); err != nil {
+		return original
+	}
+	return s.file(name, extension)
+}
+
+// writeCopies has the CA trusted together with other, which may be empty.
+func (s Store) writeCopies(name Name, other []*x509.Certificate) error {
+	a, err := s.authority(name)
+	if err != nil {
+		return err
+	}
+	key, err := keyutil.MarshalPrivateKeyToPEM(a.key)
+	if err != nil {
+		return fmt.Errorf("%s: %w; a CA's key must be RSA or ECDSA", s.Key(name), err)
+	}
+	ownCert, err := os.ReadFile(s.Cert(name))
+	if err != nil {
+		return err
+	}
+	ownKey, err := os.ReadFile(s.Key(name))
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		writeCopy(s.file(name, trustCopy), append(encode(a.cert), encode(other[:min(len(other), 1)]...)...), ownCert, 0o644),
+		writeCopy(s.file(name, publishedCopy), encode(append(a.whole(), other...)...), ownCert, 0o644),
+		writeCopy(s.file(name, signerCopy), append(encode(a.cert), key...), append(ownCert, ownKey...), 0o600),
+	)
+}
+
+func writeCopy(path string, text, original []byte, mode fs.FileMode) error {
+	if !bytes.Equal(text, original) {
+		return datadir.WriteFile(path, text, mode)
+	}
+	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return datadir.SyncDir(filepath.Dir(path))
+}

@@ -1,0 +1,32 @@
+package pki
+
+import (
+	"crypto/x509"
+	"strings"
+)
+
+// Holder is the Node that an agent's certificate was issued to. It is written in
+// the subject's units, which Kubernetes doesn't read.
+type Holder struct{ Name, UID string }
+
+const (
+	nameUnit = "node="
+	uidUnit  = "node-uid="
+)
+
+func (h Holder) units() []string { return []string{nameUnit + h.Name, uidUnit + h.UID} }
+
+// HolderOf is zero for a certificate that is tied to no Node.
+func HolderOf(c *x509.Certificate) (h Holder) {
+	for _, unit := range c.Subject.OrganizationalUnit {
+		if name, found := strings.CutPrefix(unit, nameUnit); found {
+			h.Name = name
+		} else if uid, found := strings.CutPrefix(unit, uidUnit); found {
+			h.UID = uid
+		}
+	}
+	if h.Name == "" || h.UID == "" {
+		return Holder{}
+	}
+	return h
+}
