@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"appliance/pkg/addon"
+	"appliance/pkg/clock/cronjobs"
 	"appliance/pkg/config"
 	"appliance/pkg/controlplane/apiserver"
 	"appliance/pkg/controlplane/controllers"
@@ -49,6 +50,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "controller-manager", After: []string{"leader"}, Run: s.election.Lead(s.runControllers)},
 		{Name: "scheduler", After: []string{"leader"}, Run: s.election.Lead(s.runScheduler)},
 		lifecycle.Barrier("control-plane", "controller-manager", "scheduler"),
+		{Name: "cron-jobs", After: []string{"control-plane"}, Run: s.freeCronJobs},
 		{Name: "rotation", After: []string{"control-plane", "join-service"}, Run: s.runRotation},
 		{Name: "addons", After: []string{"control-plane"}, Run: s.election.Lead(s.runAddons)},
 	})
@@ -112,6 +114,10 @@ func (s *server) runControllers(ctx context.Context, h *lifecycle.Handle) error 
 
 func (s *server) runScheduler(ctx context.Context, h *lifecycle.Handle) error {
 	return scheduler.Run(ctx, h, scheduler.Options{LocalURL: s.localURL, PKI: s.pki, Extra: s.config.Args.Scheduler})
+}
+
+func (s *server) freeCronJobs(ctx context.Context, h *lifecycle.Handle) error {
+	return cronjobs.Run(ctx, h, s.pki.Client(pki.Admin, s.localURL))
 }
 
 func (s *server) runRegistration(ctx context.Context, h *lifecycle.Handle) error {

@@ -17,12 +17,15 @@ import (
 
 var ownKernel = flag.Bool("own-kernel", false, "the suite runs in a guest, and may set its clock")
 
-// The server comes back with another hostname, and with certificates that are out of date.
+// The server comes back with another hostname, and with certificates and times from other years.
 func TestBootAfterYears(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
 	server := h.Boot()
 	h.Kubectl("create", "configmap", "kept")
+	h.Run(inSystem("create cronjob often --image=app", "--schedule=@every 2s")...)
+	h.Run(inSystem("patch cronjob often -p", `{"spec": {"suspend": true}}`)...)
+	h.Until(inSystem("patch cronjob often --subresource=status -p", `{"status": {"lastScheduleTime": "2099-01-01T00:00:00Z"}}`)...)
 	run := h.Status().Run
 	stopCleanly(t, h, server)
 
@@ -47,6 +50,9 @@ func TestBootAfterYears(t *testing.T) {
 	contains(t, server.Log(), "again: dated in the future", "again: past two thirds of its life")
 	contains(t, detail(h, "host"), "edge-box at")
 	h.Kubectl("--tls-server-name=renamed", "get", "configmap", "kept")
+	h.Run(inSystem("delete jobs --all")...)
+	h.Run(inSystem("patch cronjob often -p", `{"spec": {"suspend": false}}`)...)
+	h.Until("sh", "-c", "appliance kubectl get jobs -n kube-system | grep often")
 }
 
 func TestLongClockThatIsSet(t *testing.T) {

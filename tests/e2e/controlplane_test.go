@@ -47,6 +47,7 @@ func TestControlPlane(t *testing.T) {
 		{"etcd wants its own certificate", etcdWantsItsCertificate},
 		{"secrets are encrypted", secretsAreEncrypted},
 		{"identities have only their rights", identitiesHaveOnlyTheirRights},
+		{"a stranger, a token, a node and the addon manager", eachHasOnlyItsRights},
 		{"service accounts sign in", serviceAccountsSignIn},
 		{"nodes are restricted", nodesAreRestricted},
 		{"kubelets have their own CA", kubeletsHaveTheirOwnCA},
