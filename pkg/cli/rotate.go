@@ -24,7 +24,8 @@ new, drop the old. At each, the server and every agent start over, and pods keep
 running. The server goes on by itself, also after a power cut; this command
 begins or resumes, and watches.
 
-Kubeconfigs and join tokens from before are void at the end.`,
+At the end, kubeconfigs from before are void, and created join tokens name a CA
+that is gone.`,
 		Args: cobra.NoArgs,
 	}
 	from := command.Flags().String("from", "", "`directory` with CAs of your own, as cluster-ca.crt and cluster-ca.key (default: new ones are made)")
@@ -40,7 +41,7 @@ Kubeconfigs and join tokens from before are void at the end.`,
 		} else if command.Flags().Changed("from") {
 			err = errors.New("--from: the path is empty; give one, or leave the flag out")
 		}
-		return asked, "The cluster has new CAs. Hand out new kubeconfigs and join tokens.", err
+		return asked, "The cluster has new CAs. Hand out new kubeconfigs, replace the join tokens, and back up pki/ again.", err
 	})
 }
 
@@ -65,11 +66,11 @@ encryption       Every Secret is stored again, and then the old key is removed.`
 		case asked.Key == rotation.Encryption && asked.DropOld:
 			return asked, "", errors.New("the old encryption key is dropped by itself; leave out --drop-old")
 		case asked.Key == rotation.Encryption:
-			return asked, "Every Secret is stored under the new key.", nil
+			return asked, "Every Secret is stored under the new key. Back up pki/ again.", nil
 		case asked.DropOld:
 			return asked, "The old keys' tokens are void.", nil
 		}
-		return asked, "A new key signs the tokens. Pods get theirs within a day; then run this again with --drop-old.", nil
+		return asked, "A new key signs the tokens. Pods get theirs within a day; then run this again with --drop-old. Back up pki/ again.", nil
 	})
 }
 
@@ -96,7 +97,7 @@ func withRotation[T any](command *cobra.Command, route string, request func(args
 			}
 			// There is no answer while the server starts over.
 			if now, err := status.Fetch[rotation.Progress](ctx, dir, rotation.RouteProgress); err == nil && now.Doing != progress.Doing {
-				if progress = now; now.Doing != "" && !now.Paused {
+				if progress = now; now.Doing != "" && now.Doing != rotation.Starting && !now.Paused {
 					command.PrintErrln(now.Doing)
 				}
 			}

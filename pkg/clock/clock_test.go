@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-var today = floor.AddDate(1, 0, 0)
+var today = time.Date(2027, time.December, 1, 0, 0, 0, 0, time.UTC)
 
 func says(t *testing.T, name, got, want string) {
 	t.Helper()

@@ -44,7 +44,8 @@ func (a Agent) verify(answer welcome, shown []*x509.Certificate) (trusted string
 	case slices.ContainsFunc(offered, func(ca *x509.Certificate) bool { return slices.ContainsFunc(anchors, ca.Equal) }):
 		return "", false, Refusal(fmt.Sprintf("it names the right CA, but has no server's certificate from it (%v); check --join, and that nothing on the way opens TLS", err))
 	default:
-		return "", false, Refusal("the server has a different cluster's CA than the one this machine joined; correct --join or, to move the machine, remove its data directory and reboot it")
+		return "", false, Refusal("the server has a different cluster's CA than the one this machine joined; correct --join or, to move the machine, remove its data directory and reboot it; " +
+			"if it has missed a rotation, remove its pki/cluster-ca.crt and give a new --token")
 	}
 	text, err := cert.EncodeCertificates(offered...)
 	return string(text), len(vouched) > 0, err

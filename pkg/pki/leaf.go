@@ -94,7 +94,7 @@ type Reason = string
 const (
 	Missing Reason = "missing"
 	Damaged Reason = "damaged"
-	foreign Reason = "signed by another CA"
+	Foreign Reason = "signed by another CA"
 )
 
 // Due tells whether the named leaf needs renewal, by its files and dates alone.
@@ -139,7 +139,7 @@ func (s Store) outdated(leaf Leaf, signer authority, now time.Time) Reason {
 	have, want := current.cert, leaf.template(now)
 	switch {
 	case have.CheckSignatureFrom(signer.cert) != nil:
-		return foreign
+		return Foreign
 	case have.Subject.CommonName != leaf.User,
 		!slices.Equal(sorted(have.Subject.Organization), sorted(leaf.Groups)),
 		!slices.Equal(have.ExtKeyUsage, leaf.Usages):
@@ -158,18 +158,17 @@ func (s Store) outdated(leaf Leaf, signer authority, now time.Time) Reason {
 
 // issue gives the leaf a new key with a new CA, as the old may be why that was replaced.
 func (s Store) issue(leaf Leaf, signer authority, reason Reason, now time.Time) error {
-	keyOf := s.EnsureKey
-	if reason == foreign {
-		keyOf = s.replaceKey
-	}
-	key, err := keyOf(leaf.Name)
-	if err == nil && reason == Damaged {
-		err = writeKey(s.Key(leaf.Name), key)
+	key, err := s.EnsureKey(leaf.Name)
+	if err == nil && reason == Foreign {
+		key, err = newKey()
 	}
 	if err != nil {
 		return err
 	}
 	text, err := signer.certify(leaf, key.Public(), now)
+	if err == nil && (reason == Foreign || reason == Damaged) {
+		err = writeKey(s.Key(leaf.Name), key)
+	}
 	if err != nil {
 		return err
 	}

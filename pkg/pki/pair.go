@@ -91,12 +91,7 @@ func (s Store) EnsureKey(name Name) (crypto.Signer, error) {
 	if _, unread := errors.AsType[*fs.PathError](err); err == nil || unread && !errors.Is(err, fs.ErrNotExist) {
 		return key, err
 	}
-	return s.replaceKey(name)
-}
-
-func (s Store) replaceKey(name Name) (crypto.Signer, error) {
-	key, err := newKey()
-	if err != nil {
+	if key, err = newKey(); err != nil {
 		return nil, err
 	}
 	return key, writeKey(s.Key(name), key)

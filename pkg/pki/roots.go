@@ -5,18 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 )
 
 // root is a secret that nothing else can be used to make again.
 type root struct {
 	check  func() error
 	create func() error
+	// files is a pattern for those that hold it.
+	files string
 }
 
 func (s Store) roots() []root {
 	roots := []root{
-		{s.checkServiceAccountKey, s.createServiceAccountKey},
-		{s.checkEncryptionConfig, s.createEncryptionConfig},
+		{s.checkServiceAccountKey, s.createServiceAccountKey, filepath.Base(s.ServiceAccountKey())},
+		{s.checkEncryptionConfig, s.createEncryptionConfig, filepath.Base(s.EncryptionConfig())},
 	}
 	for _, name := range authorities() {
 		roots = append(roots, root{
@@ -25,6 +28,7 @@ func (s Store) roots() []root {
 				return err
 			},
 			create: func() error { return s.createAuthority(name) },
+			files:  fmt.Sprintf("%s.{crt,key}", name),
 		})
 	}
 	return roots
@@ -39,7 +43,8 @@ func (s Store) ensureRoots(hasData bool) error {
 		switch {
 		case err == nil:
 		case hasData:
-			return fmt.Errorf("%w; this cluster's data depends on it, so it is not replaced: restore it from a backup of the data directory, with `cp -a BACKUP/pki/. %s/`", err, s)
+			// The backup's other files may be from before a rotation.
+			return fmt.Errorf("%w; this cluster's data depends on it, so it is not replaced: restore it alone from a backup made since it was last rotated, with `cp -a BACKUP/pki/%s %s/`", err, r.files, s)
 		case errors.Is(err, fs.ErrNotExist):
 			if err := r.create(); err != nil {
 				return err

@@ -87,26 +87,26 @@ func (s Store) SetRotation(r Rotation) error {
 // PrepareRotation makes the new CAs, for SetRotation to begin with. Those that own has
 // are taken from there, if they can sign leaves. No change may be under way.
 func (s Store) PrepareRotation(own Store, leaves []Leaf, now time.Time) error {
+	if own != "" && !slices.ContainsFunc(authorities(), own.hasAnyOf) {
+		return fmt.Errorf("%s holds no CA; put %s.crt and %[2]s.key there", own, ClusterCA)
+	}
 	next := s.next()
-	if err := errors.Join(s.SetRotation(Rotation{}), datadir.MakeDir(string(next), 0o700)); err != nil {
-		return err
-	}
-	taken := 0
+	err := errors.Join(s.SetRotation(Rotation{}), datadir.MakeDir(string(next), 0o700))
 	for _, name := range authorities() {
-		take := next.createAuthority
-		if own != "" && own.hasAnyOf(name) {
-			taken++
-			take = func(name Name) error { return next.copyAuthority(own, name) }
+		if err == nil && own != "" && own.hasAnyOf(name) {
+			err = next.copyAuthority(own, name)
+		} else if err == nil {
+			err = next.createAuthority(name)
 		}
-		if err := take(name); err != nil {
-			return errors.Join(err, s.SetRotation(Rotation{}))
-		}
-		if err := s.vouchFor(name, leaves, now); err != nil {
-			return errors.Join(err, s.SetRotation(Rotation{}))
+		if err == nil {
+			err = s.vouchFor(name)
 		}
 	}
-	if own != "" && taken == 0 {
-		return errors.Join(fmt.Errorf("%s holds no CA; put %s.crt and %[2]s.key there", own, ClusterCA), s.SetRotation(Rotation{}))
+	if err == nil {
+		err = next.CheckSigners(leaves, now)
+	}
+	if err != nil {
+		return errors.Join(err, s.SetRotation(Rotation{}))
 	}
 	return nil
 }
@@ -130,7 +130,7 @@ func (s Store) copyAuthority(from Store, name Name) error {
 }
 
 // vouchFor has the CA sign its successor, for the clients that have yet to learn of that.
-func (s Store) vouchFor(name Name, leaves []Leaf, now time.Time) error {
+func (s Store) vouchFor(name Name) error {
 	old, err := s.authority(name)
 	if err != nil {
 		return err
@@ -138,13 +138,6 @@ func (s Store) vouchFor(name Name, leaves []Leaf, now time.Time) error {
 	successor, err := s.next().authority(name)
 	if err != nil {
 		return err
-	}
-	for _, leaf := range leaves {
-		if leaf.Signer == name {
-			if _, err := successor.certify(leaf, successor.key.Public(), now); err != nil {
-				return err
-			}
-		}
 	}
 	template := *successor.cert
 	template.SerialNumber, template.AuthorityKeyId, template.SignatureAlgorithm = nil, nil, x509.UnknownSignatureAlgorithm

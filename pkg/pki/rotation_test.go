@@ -154,7 +154,7 @@ func TestAnUnfitCAIsRefused(t *testing.T) {
 		"may not sign apiserver": {func(c *x509.Certificate) { c.PermittedDNSDomains = []string{"example.com"} }, keep},
 		"incompatible key usage": {func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth} }, keep},
 		"cluster-ca.key":         {func(*x509.Certificate) {}, func(s Store) { must(t, os.Remove(s.Key(ClusterCA))) }},
-		"is not the key of":      {func(*x509.Certificate) {}, func(s Store) { _, _ = s.replaceKey(ClusterCA) }},
+		"is not the key of":      {func(*x509.Certificate) {}, func(s Store) { must(t, os.Rename(newStore(t, firstBoot).Key(ClusterCA), s.Key(ClusterCA))) }},
 		"is damaged":             {func(*x509.Certificate) {}, func(s Store) { must(t, os.Truncate(s.Cert(ClusterCA), 900)) }},
 	} {
 		own, s := intermediate(t, c.change)

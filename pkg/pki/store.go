@@ -70,6 +70,15 @@ func (s Store) Outdated(leaves []Leaf, now time.Time) ([]Issued, error) {
 	return s.eachOutdated(leaves, "", now, func(Leaf, authority, Reason, time.Time) error { return nil })
 }
 
+// CheckSigners tells why the CAs can't sign one of the leaves.
+func (s Store) CheckSigners(leaves []Leaf, now time.Time) error {
+	_, err := s.eachOutdated(leaves, "a trial", now, func(leaf Leaf, signer authority, _ Reason, now time.Time) error {
+		_, err := signer.certify(leaf, signer.key.Public(), now)
+		return err
+	})
+	return err
+}
+
 // Renew issues the leaves that need it or, given a reason, all of them. It touches no root.
 func (s Store) Renew(leaves []Leaf, anyway Reason, now time.Time) ([]Issued, error) {
 	return s.eachOutdated(leaves, anyway, now, s.issue)

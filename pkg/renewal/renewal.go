@@ -119,17 +119,17 @@ func (k *Keeper) publish() error {
 // hold for long after it.
 func (k *Keeper) Run(ctx context.Context, h *lifecycle.Handle, note string) error {
 	h.ReadyWith(note)
-	for pause := Interval(k.Lifetime); ; {
+	for pause, settled := Interval(k.Lifetime), false; ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(pause):
 		}
-		if pause != settle && k.isBeingChanged() {
-			pause = settle
+		if !settled && k.isBeingChanged() {
+			pause, settled = settle, true
 			continue
 		}
-		pause = Interval(k.Lifetime)
+		pause, settled = Interval(k.Lifetime), false
 		if request := k.look(); request != nil {
 			return request
 		}
@@ -164,15 +164,27 @@ func (k *Keeper) renew(leaves []pki.Leaf, anyway pki.Reason) ([]pki.Issued, erro
 	if err := k.PKI.CheckRoots(); err != nil {
 		return nil, err
 	}
-	// etcd and the controllers read their CAs only once.
 	if authorities, err := k.PKI.Fingerprint(); err != nil {
 		return nil, err
 	} else if authorities != k.authorities {
-		return nil, restart.Request("a CA was replaced on the disk")
+		return nil, k.judgeReplacedCA()
 	}
 	issued, err := k.PKI.Renew(leaves, anyway, time.Now())
 	k.tell(issued)
 	return issued, errors.Join(err, k.publish())
+}
+
+// judgeReplacedCA asks for a restart, as etcd and the controllers read their CAs only
+// once, unless the start would fail or cut the agents off.
+func (k *Keeper) judgeReplacedCA() error {
+	leaves := k.leaves()
+	if err := k.PKI.CheckSigners(leaves, time.Now()); err != nil {
+		return fmt.Errorf("a CA was replaced on the disk, and the next start would fail: %w", err)
+	}
+	if outdated, _ := k.PKI.Outdated(leaves, time.Now()); slices.ContainsFunc(outdated, func(i pki.Issued) bool { return i.Reason == pki.Foreign }) {
+		return errors.New("a CA on the disk has a new key, which nothing that trusts the old would accept; put the old one back, and use `appliance cert rotate-ca --from`")
+	}
+	return restart.Request("a CA was replaced on the disk")
 }
 
 // Renew serves a Request.

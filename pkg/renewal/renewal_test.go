@@ -1,6 +1,10 @@
 package renewal
 
 import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"io"
 	"net/netip"
@@ -71,15 +75,29 @@ func TestOnlyWhatOthersVerifyIsTimelessWhileAClockIsWrong(t *testing.T) {
 	}
 }
 
-func TestADamagedCAIsToldAndAReplacedOneRestarts(t *testing.T) {
+func TestOnlyASoundRenewalOfACARestarts(t *testing.T) {
 	r, other := start(t), start(t)
-	must(t, os.Rename(other.PKI.Cert(pki.EtcdCA), r.PKI.Cert(pki.EtcdCA)))
-	must(t, r.look())
-	if got := strings.Join(r.Warnings(), ""); !strings.Contains(got, "etcd-ca.key is not the key") || !strings.Contains(got, "cp -a BACKUP") {
-		t.Errorf("it warns of %q", got)
+	warns := func(part string) {
+		t.Helper()
+		if err := r.look(); err != nil || !strings.Contains(strings.Join(r.Warnings(), ""), part) {
+			t.Errorf("want %q, got %v and %q", part, err, r.Warnings())
+		}
 	}
-	must(t, os.Rename(other.PKI.Key(pki.EtcdCA), r.PKI.Key(pki.EtcdCA)))
+	own, err := tls.LoadX509KeyPair(r.PKI.Cert(pki.EtcdCA), r.PKI.Key(pki.EtcdCA))
+	must(t, err)
+	renewUntil := func(end time.Time) {
+		own.Leaf.NotAfter = end
+		der, err := x509.CreateCertificate(rand.Reader, own.Leaf, own.Leaf, own.Leaf.PublicKey, own.PrivateKey)
+		must(t, errors.Join(err, r.PKI.Put(pki.EtcdCA, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))))
+	}
+	renewUntil(time.Now().Add(-time.Hour))
+	warns("the next start would fail")
+	renewUntil(time.Now().AddDate(10, 0, 0))
 	if err := r.look(); !errors.As(err, new(restart.Request)) {
 		t.Errorf("got %v", err)
 	}
+	must(t, os.Rename(other.PKI.Cert(pki.EtcdCA), r.PKI.Cert(pki.EtcdCA)))
+	warns("cp -a BACKUP/pki/etcd-ca.{crt,key} ")
+	must(t, os.Rename(other.PKI.Key(pki.EtcdCA), r.PKI.Key(pki.EtcdCA)))
+	warns("rotate-ca --from")
 }

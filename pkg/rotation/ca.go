@@ -39,8 +39,16 @@ func describe(step pki.Step) string {
 
 func (r *rotator) rotateCA(_ context.Context, asked CARequest) error {
 	plan := pki.Rotation{Step: r.plan.Step, StopAfter: asked.StopAfter, Force: asked.Force}
+	vouches, err := r.oldCAVouches()
 	switch {
+	case err != nil:
+		return err
+	case asked.Force && !vouches:
+		return errors.New("the old CA has a path length of 0, so a node that misses the rotation can't follow later; start the nodes or delete them, and leave out --force")
 	case plan.Step == "":
+		if !vouches {
+			plan.StopAfter = pki.StepTrust
+		}
 		if err := r.PKI.PrepareRotation(pki.Store(asked.From), r.Leaves, time.Now()); err != nil {
 			return err
 		}
@@ -51,6 +59,16 @@ func (r *rotator) rotateCA(_ context.Context, asked CARequest) error {
 		return fmt.Errorf("the rotation is at %s, which is past that; let it go on without --stop-after", describe(plan.Step))
 	}
 	return r.setPlan(plan)
+}
+
+// oldCAVouches tells whether those who trust only the old CA will accept the API's new certificate.
+func (r *rotator) oldCAVouches() (bool, error) {
+	read := r.PKI.Former
+	if r.plan.Step == "" {
+		read = r.PKI.Certificate
+	}
+	old, err := read(pki.ClusterCA)
+	return err == nil && !old.MaxPathLenZero, err
 }
 
 func (r *rotator) setPlan(plan pki.Rotation) error {
@@ -77,6 +95,9 @@ func (r *rotator) advanceCA(ctx context.Context) Progress {
 		err = errors.New("waiting for " + strings.Join(progress.Lacking, ", "))
 	case plan.Step == plan.StopAfter:
 		progress.Paused, err = true, errors.New("done and paused; `appliance cert rotate-ca` goes on")
+		if vouches, _ := r.oldCAVouches(); !vouches && plan.Step == pki.StepTrust {
+			err = fmt.Errorf("%w, but first restart the pods that use the API, as the old CA's path length keeps it from vouching for the new", err)
+		}
 	default:
 		plan.Step = map[pki.Step]pki.Step{pki.StepTrust: pki.StepReissue, pki.StepReissue: pki.StepDrop}[plan.Step]
 		if err = r.setPlan(plan); err == nil {

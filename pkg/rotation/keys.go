@@ -73,14 +73,14 @@ func (r *rotator) dropTokenKeys(ctx context.Context, force bool) error {
 	if err != nil {
 		return err
 	}
-	if err := r.signSecretsAgain(ctx, key); err != nil {
-		return err
+	if err := r.signSecretsAgain(ctx, key); err != nil && !force {
+		return fmt.Errorf("%w\nthose tokens can't be signed anew; delete the Secrets, or add --force", err)
 	}
 	return r.PKI.DropFormerServiceAccountKeys()
 }
 
 // signSecretsAgain is for the tokens that are kept in Secrets, which upstream signs only while they are empty.
-func (r *rotator) signSecretsAgain(ctx context.Context, key crypto.PublicKey) error {
+func (r *rotator) signSecretsAgain(ctx context.Context, key crypto.PublicKey) (failed error) {
 	list, err := r.client.CoreV1().Secrets("").List(ctx, metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken)})
 	if err != nil {
 		return err
@@ -91,26 +91,28 @@ func (r *rotator) signSecretsAgain(ctx context.Context, key crypto.PublicKey) er
 				continue
 			}
 		}
-		if err := r.patchSecret(ctx, secret.ObjectMeta, `{"data": {"token": null}}`); err != nil {
-			return err
-		}
+		failed = errors.Join(failed, r.patchSecret(ctx, secret.ObjectMeta, `{"data": {"token": null}}`))
 	}
-	return nil
+	return failed
 }
 
 func (r *rotator) patchSecret(ctx context.Context, secret metav1.ObjectMeta, patch string) error {
 	_, err := r.secrets.Namespace(secret.Namespace).Patch(ctx, secret.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("the Secret %s/%s: %w", secret.Namespace, secret.Name, err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	// A webhook may refuse with any code, so only a read shows that it is gone.
+	if _, unread := r.secrets.Namespace(secret.Namespace).Get(ctx, secret.Name, metav1.GetOptions{}); apierrors.IsNotFound(unread) {
+		return nil
+	}
+	return fmt.Errorf("the Secret %s/%s: %w", secret.Namespace, secret.Name, err)
 }
 
 // advanceEncryption relies on the apiserver, which stores a Secret that it has read under
 // an old key again even if a patch changes nothing.
 func (r *rotator) advanceEncryption(ctx context.Context) Progress {
 	const doing = "storing the Secrets under the new key"
-	if r.current().Doing == "starting" {
+	if r.current().Doing == Starting {
 		r.show(Progress{Doing: doing})
 	}
 	err := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {

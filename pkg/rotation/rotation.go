@@ -28,7 +28,14 @@ const (
 	RouteProgress = "/rotation"
 )
 
-const lookEvery = time.Second
+// The pause between tries grows with the time that a step has waited, as one may write every Secret.
+const (
+	minPause = time.Second
+	maxPause = time.Minute
+)
+
+// Starting is what is being done until the first look at what there is to do.
+const Starting = "starting"
 
 // Progress is what is under way. It is zero when nothing is.
 type Progress struct {
@@ -83,7 +90,8 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	status.Offer(r.Socket, RouteProgress, r.current)
 	status.Accept(r.Socket, RouteCA, serve(r, r.rotateCA))
 	status.Accept(r.Socket, RouteKey, serve(r, r.rotateKey))
-	for h.Ready(); ; {
+	h.Ready()
+	for since := time.Now(); ; {
 		progress, stale := r.advance(ctx)
 		if stale != "" {
 			return stale
@@ -91,19 +99,20 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		h.ReadyWith(progress.Doing)
 		var due <-chan time.Time
 		if progress.Doing != "" && !progress.Paused {
-			due = time.After(lookEvery)
+			due = time.After(min(max(time.Since(since)/10, minPause), maxPause))
 		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-r.changed:
+			since = time.Now()
 		case <-due:
 		}
 	}
 }
 
 func newRotator(opts Options) (r *rotator, err error) {
-	r = &rotator{Options: opts, changed: make(chan struct{}, 1), progress: Progress{Doing: "starting"}}
+	r = &rotator{Options: opts, changed: make(chan struct{}, 1), progress: Progress{Doing: Starting}}
 	opts.Client.QPS, opts.Client.Timeout = -1, time.Minute // it makes one request at a time
 	if r.client, err = kubernetes.NewForConfig(opts.Client); err != nil {
 		return nil, err
@@ -160,7 +169,7 @@ func serve[T any](r *rotator, change func(context.Context, T) error) func(contex
 		if err := change(ctx, request); err != nil {
 			return Progress{}, err
 		}
-		r.show(Progress{Doing: "starting"})
+		r.show(Progress{Doing: Starting})
 		select {
 		case r.changed <- struct{}{}:
 		default:

@@ -154,7 +154,7 @@ func damagedLeavesAreReissued(t *testing.T, h *testhost.Host) {
 	awaitServed(t, h)
 
 	h.Run("mv", pkiDir+"kubelet-ca.key", "/var/lib/backup")
-	refusal(t, h, "appliance cert renew", "kubelet-ca.key", "cp -a BACKUP/pki/. "+pkiDir)
+	refusal(t, h, "appliance cert renew", "kubelet-ca.key", "cp -a BACKUP/pki/kubelet-ca.{crt,key} "+pkiDir)
 	awaitWarning(t, h, "kubelet-ca.key", true)
 	h.Run("mv", "/var/lib/backup", pkiDir+"kubelet-ca.key")
 	awaitWarning(t, h, "kubelet-ca.key", false)

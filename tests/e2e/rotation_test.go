@@ -23,14 +23,14 @@ import (
 )
 
 // installIntermediate writes a cluster-ca below the user's root into dir.
-func (o ownPKI) installIntermediate(t *testing.T, h *testhost.Host, dir string) {
+func (o ownPKI) installIntermediate(t *testing.T, h *testhost.Host, dir string, lastInPath bool) {
 	root, err := tls.LoadX509KeyPair(o.Cert(pki.ClusterCA), o.Key(pki.ClusterCA))
 	testhost.Must(t, err)
 	key, err := ecdsa.GenerateKey(elliptic.P384(), rand.Reader)
 	testhost.Must(t, err)
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject: pkix.Name{CommonName: "department"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(5, 0, 0),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign, MaxPathLenZero: lastInPath,
 	}, root.Leaf, key.Public(), root.PrivateKey)
 	testhost.Must(t, err)
 	chain, err := cert.EncodeCertificates(&x509.Certificate{Raw: der}, root.Leaf)
@@ -58,8 +58,8 @@ func TestRotationOfTheCAs(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
 	first, second := newOwnPKI(t), newOwnPKI(t)
-	first.installIntermediate(t, h, pkiDir)
-	second.installIntermediate(t, h, "/tmp/own/")
+	first.installIntermediate(t, h, pkiDir, false)
+	second.installIntermediate(t, h, "/tmp/own/", true)
 	server := h.Boot()
 	first.isBelow(t, h)
 	on, off, oldToken, oldAdmin := newMember(t, h, "on"), newMember(t, h, "off"), createToken(h), h.AdminConfig()
@@ -100,6 +100,11 @@ func TestRotationOfTheCAs(t *testing.T) {
 	if h.Try("test", "-e", pkiDir+"rotation").Status == 0 || strings.Contains(server.Log(), "did not stop") {
 		t.Error("the rotation's files are left, or a restart was rough")
 	}
+
+	// This CA can't vouch for the next.
+	refusal(t, h, "appliance cert rotate-ca --force", "path length of 0")
+	h.Kubectl("delete", "node", "meanwhile", "late")
+	contains(t, h.Run("appliance", "cert", "rotate-ca"), "step 1 of 3", "paused", "first restart the pods")
 }
 
 func TestRotationOfTheKeys(t *testing.T) {
