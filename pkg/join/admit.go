@@ -132,7 +132,7 @@ func (s service) certify(a applicant, keys map[pki.Name]crypto.PublicKey, node *
 		granted.Certificates = append(granted.Certificates, part{leaf.Name, certificate})
 	}
 	if s.Roster != nil {
-		s.Roster.set(a.Name, a.request.Authorities == s.Authorities)
+		s.Roster.set(a.Name, a.Authorities == s.Authorities)
 	}
 	return granted, nil
 }

@@ -16,8 +16,12 @@ import (
 	"appliance/pkg/restart"
 )
 
-// followPause gathers the connections that a node's components make together.
-const followPause = 2 * time.Second
+const (
+	// followPause gathers the connections that a node's components make together.
+	followPause = 2 * time.Second
+	// refusedPause spares the server's log: the API closes each connection of a deleted Node.
+	refusedPause = time.Minute
+)
 
 // Follower keeps a running agent in step with its server.
 type Follower struct {
@@ -72,9 +76,13 @@ func (f *Follower) Run(ctx context.Context, h *lifecycle.Handle, connected <-cha
 			return final
 		}
 		h.ReadyWith(string(refusal))
+		pause := followPause
+		if refused {
+			pause = refusedPause
+		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(followPause):
+		case <-time.After(pause):
 		}
 	}
 }
