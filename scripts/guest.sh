@@ -12,7 +12,7 @@ image=.tools/guest
 make_image() {
 	local root=$work/root
 	mmdebstrap --quiet --architectures=amd64 --variant=apt bookworm "$root" \
-		--include=systemd-sysv,udev,dbus,linux-image-cloud-amd64,kmod,apparmor,nftables,netbase,iproute2,procps
+		--include=systemd-sysv,udev,dbus,linux-image-cloud-amd64,kmod,apparmor,nftables,iptables,netbase,iproute2,procps
 	# The first serial port is the kernel's, the second the command's, and the
 	# third takes its status.
 	cat >"$root/etc/systemd/system/command.service" <<-'UNIT'

@@ -82,7 +82,7 @@ lab=(nft:nftables mount:mount)
 case ${1:-} in
 build) need "${compiler[@]}" ;;
 run) need "${compiler[@]}" "${lab[@]}" ;;
-test) need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps ;;
+test) need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps iptables-nft:iptables ;;
 guest) need qemu-system-x86_64:qemu-system-x86 mmdebstrap:mmdebstrap mkfs.ext4:e2fsprogs /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring ;;
 lint) need shellcheck:shellcheck ;;
 *)

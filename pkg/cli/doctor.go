@@ -43,7 +43,8 @@ some checks are skipped. The exit status is 1 only if a check failed.`,
 		report := doctor.Examine(command.Context(), doctor.Options{
 			Dir: dir, Mistakes: errors.Join(err, lastErr, role.CheckFiles(command.Context(), c)),
 			Join: c.Join, LastServer: last.Server, DisableAgent: c.DisableAgent, ExternalEtcd: c.Datastore.Endpoints,
-			Network: c.Network, NodeName: c.NodeName, NodeIP: c.NodeIP, Bound: c.API.Bound(), Ports: doctorPorts(c),
+			Network: c.Network, NodeName: c.NodeName, NodeIP: c.NodeIP, Interface: c.Node.Interface,
+			Bound: c.API.Bound(), Ports: doctorPorts(c),
 		})
 		if err := format.print(command.OutOrStdout(), report); err != nil {
 			return err

@@ -26,7 +26,7 @@ on that node only with --schedulable.`, config.ServerOptions(), role.Server, rol
 
 func agentCommand() *cobra.Command {
 	return roleCommand("agent", "Run a node that joins a server", `Run a node that joins a server. On the server, "appliance token create" prints
-this command whole. Once the machine has joined, it needs no flags.`, config.AgentOptions(), role.Agent)
+this command whole. Once the machine has joined, it needs no flags.`, config.AgentOptions(), role.Agent, role.NodeChecks()...)
 }
 
 func roleCommand(name, short, long string, options []string, run func(context.Context, config.Config, *logrus.Logger) error, checks ...config.Check) *cobra.Command {
@@ -47,7 +47,11 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 	}
 	flags := config.AddFlags(command.Flags(), options...).With(checks...)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		c, err := restart.Resume(func() (config.Config, error) { return config.Load(flags, os.Getenv) })
+		c, err := restart.Resume(func() (config.Config, error) {
+			c, err := config.Load(flags, os.Getenv)
+			err = errors.Join(err, role.ReadNodeFiles(&c))
+			return c, err
+		})
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -21,6 +22,9 @@ type API struct {
 	ProxyCert         string `yaml:"proxy-client-cert-file,omitempty"`
 	ProxyKey          string `yaml:"proxy-client-key-file,omitempty"`
 	ProxyCA           string `yaml:"requestheader-client-ca-file,omitempty"`
+	KubeletCA         string `yaml:"kubelet-certificate-authority,omitempty"`
+	KubeletCert       string `yaml:"kubelet-client-certificate,omitempty"`
+	KubeletKey        string `yaml:"kubelet-client-key,omitempty"`
 
 	AuthenticationConfig string `yaml:"authentication-config,omitempty"`
 	// Authorizers is empty for Node and RBAC.
@@ -73,6 +77,12 @@ func apiOptions() []option {
 			func(c *Config) *string { return &c.API.ProxyKey }),
 		path("requestheader-client-ca-file", "`file` with that certificate's CA",
 			func(c *Config) *string { return &c.API.ProxyCA }),
+		path("kubelet-certificate-authority", "`file` with CAs whose kubelets' certificates count beside the cluster's",
+			func(c *Config) *string { return &c.API.KubeletCA }),
+		path("kubelet-client-certificate", "`file` with the certificate that the API shows to kubelets",
+			func(c *Config) *string { return &c.API.KubeletCert }),
+		path("kubelet-client-key", "`file` with that certificate's key",
+			func(c *Config) *string { return &c.API.KubeletKey }),
 		path("token-auth-file", "CSV `file` of the API's static tokens: token, user, uid, groups",
 			func(c *Config) *string { return &c.TokenAuthFile }),
 		path("authentication-config", "`file` with an AuthenticationConfiguration, as for OIDC",
@@ -129,6 +139,7 @@ func (c Config) checkAPI(found *placed) {
 	a := c.API
 	found.together(part{"tls-cert-file", a.ServingCert}, part{"tls-private-key-file", a.ServingKey})
 	found.together(part{"proxy-client-cert-file", a.ProxyCert}, part{"proxy-client-key-file", a.ProxyKey}, part{"requestheader-client-ca-file", a.ProxyCA})
+	found.together(part{"kubelet-client-certificate", a.KubeletCert}, part{"kubelet-client-key", a.KubeletKey})
 	for _, need := range []struct {
 		mode Authorizer
 		file part
@@ -151,7 +162,8 @@ func (c Config) checkAPI(found *placed) {
 	if a.Bind.IsLoopback() && !c.DisableAgent {
 		found.add("bind-address", errors.New("pods can't reach the API on loopback, so CoreDNS would fail; give the node's address, or set disable-agent"))
 	}
-	if a.Advertise.Is6() || !a.Advertise.IsValid() && a.Bound().Is6() && !a.Bind.IsLoopback() {
-		found.add("advertise-address", errors.New("the cluster's ranges are IPv4, so pods need an IPv4 address for the API; give one"))
+	family := FamilyOf(c.Network.Services.Addr())
+	if given := cmp.Or(a.Advertise, a.Bound()); given.IsGlobalUnicast() && !family.Has(given) {
+		found.add("advertise-address", fmt.Errorf("the cluster's first ranges are %[1]s, so pods need an %[1]s address for the API; give one", family))
 	}
 }

@@ -42,7 +42,9 @@ type Config struct {
 	Profile             Profile       `yaml:"profile,omitempty"`
 	CertificateLifetime time.Duration `yaml:"certificate-lifetime"`
 	FeatureGates        []string      `yaml:"feature-gates"`
+	CloudProvider       CloudProvider `yaml:"cloud-provider,omitempty"`
 
+	Node      Node      `yaml:",inline"`
 	Addons    Addons    `yaml:",inline"`
 	Network   Network   `yaml:",inline"`
 	CoreDNS   CoreDNS   `yaml:",inline"`
@@ -64,6 +66,7 @@ func Default() Config {
 		HTTPSListenPort: 6443,
 		StartupTimeout:  5 * time.Minute,
 		LogFormat:       LogText,
+		Node:            Node{DropInDir: "/etc/appliance/containerd.d"},
 		Addons:          Addons{Dir: "/etc/appliance/addons", Interval: 10 * time.Minute, Privilege: PrivilegeKubeSystem},
 		CoreDNS:         CoreDNS{Replicas: 2, Mode: ModeReconcile},
 
@@ -78,14 +81,3 @@ func Default() Config {
 		},
 	}
 }
-
-// Network is the cluster's address plan. An agent gets it from its server.
-type Network struct {
-	Pods     netip.Prefix `json:"pods" yaml:"cluster-cidr"`
-	Services netip.Prefix `json:"services" yaml:"service-cidr"`
-	DNS      netip.Addr   `json:"dns" yaml:"cluster-dns"`
-	Domain   string       `json:"domain" yaml:"cluster-domain"`
-}
-
-// APIService is the address of the `kubernetes` Service: the range's first.
-func (n Network) APIService() netip.Addr { return n.Services.Masked().Addr().Next() }

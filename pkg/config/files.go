@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"appliance/pkg/textfile"
@@ -23,25 +24,33 @@ func configFiles(file string, required bool, found *mistakes) []string {
 		found.add(dir, explain(err))
 	}
 	for _, entry := range entries {
-		// This passes over editors' swap, lock and backup files.
-		extension := strings.ToLower(filepath.Ext(entry.Name()))
-		if !strings.HasPrefix(entry.Name(), ".") && (extension == ".yaml" || extension == ".yml") {
+		if isDropIn(entry, ".yaml", ".yml") {
 			files = append(files, filepath.Join(dir, entry.Name()))
 		}
 	}
 	return files
 }
 
+// isDropIn passes over editors' swap, lock and backup files.
+func isDropIn(entry fs.DirEntry, extensions ...string) bool {
+	return !strings.HasPrefix(entry.Name(), ".") && slices.Contains(extensions, strings.ToLower(filepath.Ext(entry.Name())))
+}
+
 func applyFile(name string, c *Config, found *mistakes) {
-	text, err := textfile.Read(name, maxFileSize)
-	if len(text) > maxFileSize {
-		err = fmt.Errorf("larger than %d MiB; check that it is the right file", maxFileSize>>20)
-	}
+	text, err := readBounded(name)
 	if err != nil {
-		found.add(name, explain(err))
+		found.add(name, err)
 		return
 	}
 	applyYAML(name, text, c, found)
+}
+
+func readBounded(name string) ([]byte, error) {
+	text, err := textfile.Read(name, maxFileSize)
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("larger than %d MiB; check that it is the right file", maxFileSize>>20)
+	}
+	return text, explain(err)
 }
 
 func explain(err error) error {

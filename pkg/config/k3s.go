@@ -43,6 +43,7 @@ var k3sKeys = []struct {
 	{"secrets-encryption", true, "Secrets are always encrypted"},
 	{"tls-san-security", true, "the API's certificate never takes names from requests"},
 	{"disable-helm-controller disable-network-policy disable-cloud-controller etcd-disable-snapshots", true, "that part isn't there"},
+	{"flannel-ipv6-masq", true, "what pods send out of the cluster always gets the node's address"},
 	{"prefer-bundled-bin", true, "the bundled programs are always used"},
 	{"alsologtostderr", true, "the log always goes to standard error"},
 
@@ -61,14 +62,14 @@ var k3sKeys = []struct {
 	{"default-local-storage-path servicelb-namespace helm-job-image helm-controller-arg kube-cloud-controller-manager-arg kube-cloud-controller-arg embedded-registry",
 		false, "that part isn't there; leave it out, and install your own as an addon"},
 	{"egress-selector-mode vpn-auth vpn-auth-file", false, "servers reach nodes directly; leave it out"},
-	{"docker container-runtime-endpoint image-service-endpoint snapshotter default-runtime nonroot-devices selinux rootless",
-		false, "the built-in containerd runs all pods, as root and with its own settings; leave it out"},
-	{"private-registry system-default-registry airgap-extra-registry disable-default-registry-endpoint image-credential-provider- pause-image",
+	{"docker container-runtime-endpoint image-service-endpoint snapshotter rootless", false, "the built-in containerd runs all pods, as root; leave it out"},
+	{"default-runtime nonroot-devices selinux", false, "set it in a drop-in in containerd-config-dir"},
+	{"private-registry system-default-registry airgap-extra-registry disable-default-registry-endpoint",
 		false, "leave it out, and put image archives in the data directory's images/"},
-	{"flannel- disable-kube-proxy kube-proxy-arg", false, "the pod network is flannel's VXLAN, with the nftables proxy; leave it out"},
+	{"flannel-conf flannel-cni-conf flannel-external-ip", false, "flannel takes only flannel-backend and flannel-iface; leave it out"},
+	{"disable-kube-proxy kube-proxy-arg", false, "the nftables proxy always runs, with its own settings; leave it out"},
 	{"node-external-ip node-external-dns node-internal-dns", false, "use node-ip, and tls-san for names of the API"},
-	{"node-label node-taint", false, "use `appliance kubectl label node` and `taint node`"},
-	{"kubelet-arg protect-kernel-defaults resolv-conf", false, "the kubelet's settings are fixed; leave it out"},
+	{"protect-kernel-defaults resolv-conf image-credential-provider-", false, "put it in kubelet-arg"},
 }
 
 // judgeK3sKey is nil for a key that k3s doesn't have, and a remark for one that changes nothing.
@@ -83,7 +84,7 @@ func judgeK3sKey(key, value string) error {
 		if known.harmless {
 			return remark(about + ", as " + known.why)
 		}
-		if on, err := parseBool(value); err == nil && !on || key == "flannel-backend" && value == "vxlan" {
+		if on, err := parseBool(value); err == nil && !on {
 			return remark(about)
 		}
 		return fmt.Errorf("%s: %s", about, known.why)

@@ -41,7 +41,7 @@ kube-proxy-arg: [proxy-mode=ipvs, ipvs-strict-arp=true]
 		t.Errorf("got\n%s", c)
 	}
 	for _, lines := range [][2][]string{
-		{c.Remarks, {`:3: k3s's key "cluster-init" has no meaning here, as a server always runs etcd; it can be left out`, ":4: ", ":6: disable: k3s's part traefik", ":8: ", ":9: "}},
+		{c.Remarks, {`:3: k3s's key "cluster-init" has no meaning here, as a server always runs etcd; it can be left out`, ":4: ", ":6: disable: k3s's part traefik", ":8: "}},
 		{mistakes, {`config.yaml:11: k3s's key "docker" has no meaning here: the built-in containerd`, ":12: k3s's key", ":13: k3s's key"}},
 	} {
 		got, want := lines[0], lines[1]

@@ -1,9 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -36,14 +36,13 @@ func Load(flags *Flags, getenv func(string) string) (Config, error) {
 	for _, s := range append(fromEnvironment(getenv), flags.settings()...) {
 		s.apply(&c, &found)
 	}
+	c.Network.Pods, c.Network.Services = cmp.Or(c.Network.Pods, Default().Network.Pods), cmp.Or(c.Network.Services, Default().Network.Services)
 	between := &placed{&found}
 	c.applyProfile(between)
 	if !c.Network.DNS.IsValid() {
 		c.Network.DNS = c.Network.serviceAddress(254)
 	}
-	if len(c.NodeIP) > 0 && !slices.ContainsFunc(c.NodeIP, netip.Addr.Is4) {
-		between.add("node-ip", errors.New("it has no IPv4 address, and the cluster's ranges are IPv4; add one"))
-	}
+	c.Node.check(between)
 	// An agent's ranges are its server's, which checks them when it joins.
 	if !flags.forAgent && c.Join == "" {
 		c.checkRanges(between)

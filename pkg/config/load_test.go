@@ -75,7 +75,7 @@ func TestLoad(t *testing.T) {
 					TLSSAN: []string{"a.example", "192.0.2.2"}, HTTPSListenPort: 7443, DisableAgent: true,
 					StartupTimeout: 90 * time.Second, LogFormat: LogJSON, Debug: true,
 					KubeconfigMode: 0o600, Addons: c.Addons, Network: c.Network, CoreDNS: c.CoreDNS,
-					CertificateLifetime: c.CertificateLifetime, Election: c.Election,
+					CertificateLifetime: c.CertificateLifetime, Election: c.Election, Node: c.Node,
 				}
 			},
 		},
@@ -208,6 +208,7 @@ func TestReportStaysShort(t *testing.T) {
 func TestPrintedKeysAreTheOptions(t *testing.T) {
 	c := Default()
 	c.Join, c.Token, c.CoreDNS.Image, c.Profile = "set", "set", "set", "set"
+	c.CloudProvider, c.Network.Backend, c.Node.Interface, c.Node.PauseImage = "set", "set", "set", "set"
 	var want []string
 	for _, o := range options() {
 		if o.kind == kindPath && o.name != "token-file" {

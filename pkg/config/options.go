@@ -20,8 +20,10 @@ type group struct {
 func groups() []group {
 	return []group{
 		{"Both roles", true, true, commonOptions()},
+		{"[A node's](nodes.md)", true, true, nodeOptions()},
 		{"An agent's", false, true, agentOptions()},
-		{"A server's", true, false, slices.Concat(serverOptions(), rangeOptions())},
+		{"A server's", true, false, serverOptions()},
+		{"[The network](network.md)", true, false, rangeOptions()},
 		{"[Leadership](architecture.md#leadership)", true, false, electionOptions()},
 		{"[The API](api.md)", true, false, apiOptions()},
 		{"[An external etcd](api.md#an-external-etcd)", true, false, datastoreOptions()},
@@ -95,6 +97,8 @@ func serverOptions() []option {
 			func(c *Config) *time.Duration { return &c.CertificateLifetime }, parseLifetime),
 		list("feature-gates", "`gate` of Kubernetes for all servers and nodes, like NAME=true",
 			func(c *Config) *[]string { return &c.FeatureGates }, parseGate),
+		scalar("cloud-provider", "`external` has each new node wait for a cloud-controller-manager of your own",
+			func(c *Config) *CloudProvider { return &c.CloudProvider }, parseCloudProvider),
 	}
 }
 

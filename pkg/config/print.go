@@ -14,7 +14,17 @@ func (c Config) String() string {
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
 	// Every field has a YAML form, and a strings.Builder takes every write.
-	_ = encoder.Encode(c)
+	var root yaml.Node
+	_ = root.Encode(c)
+	for i := 0; i < len(root.Content); i += 2 {
+		switch key, value := root.Content[i].Value, root.Content[i+1]; key {
+		case "cluster-cidr":
+			value.Value = JoinRanges(c.Network.PodRanges()...)
+		case "service-cidr":
+			value.Value = JoinRanges(c.Network.ServiceRanges()...)
+		}
+	}
+	_ = encoder.Encode(&root)
 	_ = encoder.Close()
 	return text.String()
 }

@@ -4,45 +4,77 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"strings"
+	"slices"
 )
 
-// StandIn is the address of a server that has none.
+// StandIn is the IPv4 address of a server that has none.
 const StandIn = "10.44.0.1"
 
-const (
-	widestRange = 8
-	// Each node gets a /24 of the pods' range.
-	narrowestPods     = 24
-	narrowestServices = 28
-)
+// rangeRules are for one option in one family.
+type rangeRules struct {
+	widest, narrowest int
+	example           string
+}
 
 func rangeOptions() []option {
 	return []option{
-		scalar("cluster-cidr", "`range` of pods' addresses, of which each node gets a /24; fixed at first boot",
-			func(c *Config) *netip.Prefix { return &c.Network.Pods }, parseRange(narrowestPods)),
-		scalar("service-cidr", "`range` of Services' addresses; fixed at first boot",
-			func(c *Config) *netip.Prefix { return &c.Network.Services }, parseRange(narrowestServices)),
+		// Each node gets a /24 or a /64, and upstream hands out no more than 65,536 of those.
+		rangeOption("cluster-cidr", "`range` of pods' addresses, or one of each family; fixed at first boot",
+			func(c *Config) (first, second *netip.Prefix) { return &c.Network.Pods, &c.Network.SecondPods },
+			rangeRules{8, 24, "10.100.0.0/16"}, rangeRules{48, 64, "fd00:42::/56"}),
+		rangeOption("service-cidr", "`range` of Services' addresses, or one of each family; fixed at first boot",
+			func(c *Config) (first, second *netip.Prefix) { return &c.Network.Services, &c.Network.SecondServices },
+			rangeRules{8, 28, "10.101.0.0/16"}, rangeRules{64, 124, "fd00:43::/112"}),
+		scalar("flannel-backend", "`way` of pods' packets between nodes: vxlan, host-gw, or none for a CNI of your own (default: vxlan)",
+			func(c *Config) *Backend { return &c.Network.Backend }, oneOf("a backend", BackendVXLAN, BackendHostGW, BackendNone)),
 	}
 }
 
-func parseRange(narrowest int) func(string) (netip.Prefix, error) {
-	return func(text string) (netip.Prefix, error) {
-		prefix, err := netip.ParsePrefix(text)
-		switch {
-		case strings.Contains(text, ":"):
-			err = fmt.Errorf("%q has IPv6, and the cluster's ranges are IPv4; give one like 10.100.0.0/16", text)
-		case err != nil:
-			err = fmt.Errorf("%q is not a range; write one like 10.100.0.0/16", text)
-		case prefix.Bits() < widestRange || prefix.Bits() > narrowest:
-			err = fmt.Errorf("%s is too large or too small; choose from /%d to /%d", prefix, widestRange, narrowest)
-		case prefix != prefix.Masked():
-			err = fmt.Errorf("%s doesn't start at its first address; write %s", prefix, prefix.Masked())
-		case !prefix.Addr().Next().IsGlobalUnicast() || prefix.Addr().As4()[0] == 0:
-			err = fmt.Errorf("%s can't be routed; choose a private range like 10.100.0.0/16", prefix)
-		}
-		return prefix, err
+// rangeOption leaves the first range zero when it is reset, for Load to fill in if none follows.
+func rangeOption(name, usage string, fields func(*Config) (first, second *netip.Prefix), four, six rangeRules) option {
+	fallback, _ := fields(new(Default()))
+	return option{
+		name: name, usage: usage, kind: kindList, fallback: fallback.String(),
+		reset: func(c *Config) {
+			first, second := fields(c)
+			*first, *second = netip.Prefix{}, netip.Prefix{}
+		},
+		add: func(c *Config, text string) error {
+			prefix, err := netip.ParsePrefix(text)
+			if err != nil || prefix.Addr().Is4In6() {
+				return fmt.Errorf("%q is not a range; write one like %s or %s", text, four.example, six.example)
+			}
+			family, rules := FamilyOf(prefix.Addr()), four
+			if family == IPv6 {
+				rules = six
+			}
+			first, second := fields(c)
+			switch err := rules.check(prefix); {
+			case err != nil:
+				return err
+			case prefix == *first, prefix == *second:
+			case slices.Contains(familiesOf(Ranges(*first, *second)), family):
+				return fmt.Errorf("%s is a second %s range; keep one", prefix, family)
+			case first.IsValid():
+				*second = prefix
+			default:
+				*first = prefix
+			}
+			return nil
+		},
 	}
+}
+
+func (r rangeRules) check(prefix netip.Prefix) error {
+	switch {
+	case prefix.Bits() < r.widest || prefix.Bits() > r.narrowest:
+		return fmt.Errorf("%s is too large or too small; choose from /%d to /%d", prefix, r.widest, r.narrowest)
+	case prefix != prefix.Masked():
+		return fmt.Errorf("%s doesn't start at its first address; write %s", prefix, prefix.Masked())
+	case !prefix.Addr().Next().IsGlobalUnicast() || prefix.Addr().AsSlice()[0] == 0:
+		return fmt.Errorf("%s can't be routed; choose a private range like %s", prefix, r.example)
+	}
+	return nil
 }
 
 // serviceAddress is the range's nth or, in a smaller range, the last that a Service may have.
@@ -56,7 +88,7 @@ func (n Network) serviceAddress(nth int) netip.Addr {
 
 // CheckNodeAddress refuses an address that pods or Services could also get.
 func (n Network) CheckNodeAddress(address netip.Addr) error {
-	for _, reserved := range []netip.Prefix{n.Pods, n.Services} {
+	for _, reserved := range append(n.PodRanges(), n.ServiceRanges()...) {
 		if reserved.Contains(address) {
 			return fmt.Errorf("%s lies in the cluster's own range %s; give the node an address outside it", address, reserved)
 		}
@@ -64,13 +96,39 @@ func (n Network) CheckNodeAddress(address netip.Addr) error {
 	return nil
 }
 
+// CheckNodeIP refuses a node-ip that has no address in the cluster's first family.
+func CheckNodeIP(addresses []netip.Addr, family Family) error {
+	if len(addresses) > 0 && !family.First(addresses...).IsValid() {
+		return fmt.Errorf("it has no %[1]s address, and the cluster's first ranges are %[1]s; add one", family)
+	}
+	return nil
+}
+
 func (c Config) checkRanges(found *placed) {
 	n := c.Network
-	if n.Pods.Overlaps(n.Services) {
-		found.add(found.oneOf("service-cidr", "cluster-cidr"), fmt.Errorf("the Services' %s overlaps the pods' %s; choose ranges that lie apart", n.Services, n.Pods))
+	between := found.oneOf("service-cidr", "cluster-cidr")
+	if pods, services := n.Families(), familiesOf(n.ServiceRanges()); !slices.Equal(pods, services) {
+		found.add(between, fmt.Errorf("the pods' ranges are %v and the Services' %v; give cluster-cidr and service-cidr the same families, in the same order", pods, services))
+		return
 	}
-	check := func(option string, addresses ...netip.Addr) {
-		var all error
+	for _, family := range n.Families() {
+		part := n.Only(family)
+		if part.Pods.Overlaps(part.Services) {
+			found.add(between, fmt.Errorf("the Services' %s overlaps the pods' %s; choose ranges that lie apart", part.Services, part.Pods))
+		}
+		if family.First(c.API.Bound()).IsGlobalUnicast() || family.First(c.NodeIP...).IsValid() {
+			continue
+		}
+		for _, r := range []struct {
+			option string
+			netip.Prefix
+		}{{"cluster-cidr", part.Pods}, {"service-cidr", part.Services}} {
+			if r.Contains(family.StandIn()) {
+				found.add(r.option, fmt.Errorf("%s holds %s, which a server takes if it boots with no address; choose another range, or set node-ip", r.Prefix, family.StandIn()))
+			}
+		}
+	}
+	check := func(option string, all error, addresses ...netip.Addr) {
 		for _, address := range addresses {
 			all = errors.Join(all, n.CheckNodeAddress(address))
 		}
@@ -78,20 +136,8 @@ func (c Config) checkRanges(found *placed) {
 			found.add(option, all)
 		}
 	}
-	if len(c.NodeIP) == 0 && !c.API.Bound().IsGlobalUnicast() {
-		for _, r := range []struct {
-			option string
-			netip.Prefix
-		}{{"cluster-cidr", n.Pods}, {"service-cidr", n.Services}} {
-			if r.Contains(netip.MustParseAddr(StandIn)) {
-				found.add(r.option, fmt.Errorf("%s holds %s, which a server takes if it boots with no address; choose another range, or set node-ip", r.Prefix, StandIn))
-			}
-		}
-	}
-	check("node-ip", c.NodeIP...)
-	check("advertise-address", c.API.Advertise)
-	check("bind-address", c.API.Bind)
-	if err := n.checkDNS(); err != nil {
-		found.add("cluster-dns", err)
-	}
+	check("node-ip", CheckNodeIP(c.NodeIP, n.Families()[0]), c.NodeIP...)
+	check("advertise-address", nil, c.API.Advertise)
+	check("bind-address", nil, c.API.Bind)
+	check("cluster-dns", n.checkDNS())
 }

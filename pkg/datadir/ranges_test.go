@@ -6,8 +6,8 @@ import (
 )
 
 func TestRangesAreFixedOnceThereIsData(t *testing.T) {
-	former := Ranges{netip.MustParsePrefix("10.42.0.0/16"), netip.MustParsePrefix("10.43.0.0/16")}
-	other := Ranges{former.Pods, netip.MustParsePrefix("10.43.0.0/24")}
+	former := Ranges{Pods: netip.MustParsePrefix("10.42.0.0/16"), Services: netip.MustParsePrefix("10.43.0.0/16")}
+	other := Ranges{Pods: former.Pods, Services: netip.MustParsePrefix("10.43.0.0/24")}
 	dir := Dir(t.TempDir())
 	for i, step := range []struct {
 		ranges           Ranges

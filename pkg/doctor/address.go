@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
-
-	"github.com/vishvananda/netlink"
 
 	"appliance/pkg/config"
 	"appliance/pkg/node/host"
@@ -15,28 +12,18 @@ import (
 
 // nodeAddress chooses as a start does, but sends nothing and makes no bridge.
 func (f facts) nodeAddress() (netip.Addr, error) {
-	if i := slices.IndexFunc(f.NodeIP, netip.Addr.Is4); i >= 0 {
-		return f.NodeIP[i], nil
-	}
-	preferred := f.Bound
-	if f.role == Agent {
-		preferred = f.addressTowardsServer()
-	}
-	if preferred.Is4() && preferred.IsGlobalUnicast() {
-		return preferred, nil
-	}
-	address, _, err := host.FindAddress()
-	return address, err
-}
-
-// addressTowardsServer is zero for a server that is known by name, or has no route.
-func (f facts) addressTowardsServer() netip.Addr {
-	if server, err := netip.ParseAddrPort(cmp.Or(strings.TrimPrefix(f.Join, "https://"), f.LastServer)); err == nil {
-		if routes, _ := netlink.RouteGet(server.Addr().AsSlice()); len(routes) > 0 {
-			return toAddr(routes[0].Src)
+	rules := host.Rules{Families: []config.Family{config.IPv4}, NodeIP: f.NodeIP, Interface: f.Interface, Preferred: f.Bound}
+	// A server that is known by name is passed over.
+	if server, err := netip.ParseAddrPort(cmp.Or(strings.TrimPrefix(f.Join, "https://"), f.LastServer)); f.role == Agent {
+		if rules.Preferred = (netip.Addr{}); err == nil {
+			rules.Preferred = host.SourceTowards(server.Addr())
 		}
 	}
-	return netip.Addr{}
+	place, err := rules.Find()
+	if host.IsStandIn(place.Address()) {
+		return netip.Addr{}, nil
+	}
+	return place.Address(), err
 }
 
 func checkAddress(f facts) []Finding {

@@ -25,6 +25,8 @@ type Options struct {
 	Network      config.Network
 	NodeName     string
 	NodeIP       []netip.Addr
+	// Interface is flannel-iface.
+	Interface string
 	// Bound is the API's one address, if it has one.
 	Bound netip.Addr
 	Ports Ports
@@ -55,10 +57,10 @@ func (f facts) examine() Report {
 		{"disk", checkDisks},
 		{"fsync", checkFsync},
 		{"ports", checkPorts},
-		{"address", checkAddress},
-		{"mtu", forNodes(checkMTU)},
-		{"ranges", checkRanges},
-		{"firewall", checkFirewall},
+		{"address", forIPv4(checkAddress)},
+		{"mtu", forNodes(forIPv4(checkMTU))},
+		{"ranges", forIPv4(checkRanges)},
+		{"firewall", forIPv4(checkFirewall)},
 		{"resolv.conf", forNodes(checkResolvConf)},
 		{"proxy", checkProxy},
 		{"leftovers", checkLeftovers},
@@ -76,6 +78,17 @@ func forNodes(check func(facts) []Finding) func(facts) []Finding {
 	return func(f facts) []Finding {
 		if !f.isNode() {
 			return []Finding{skipped("with disable-agent, this server runs no pods")}
+		}
+		return check(f)
+	}
+}
+
+// forIPv4 gives a check only that part of the cluster's ranges.
+func forIPv4(check func(facts) []Finding) func(facts) []Finding {
+	return func(f facts) []Finding {
+		f.overhead = f.Network.Overhead()
+		if f.Network = f.Network.Only(config.IPv4); !f.Network.Pods.IsValid() {
+			return []Finding{skipped("this check knows only IPv4, and the cluster has none")}
 		}
 		return check(f)
 	}

@@ -28,6 +28,8 @@ type facts struct {
 
 	net    network
 	netErr error
+	// overhead is VXLAN's, or zero for that of IPv4.
+	overhead int
 
 	tables    []firewall.Table
 	tablesErr error

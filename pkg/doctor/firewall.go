@@ -50,7 +50,7 @@ func (f facts) probes() (probes []probe) {
 	if f.role == Server && !f.Bound.IsLoopback() {
 		for _, port := range f.Ports.API {
 			probes = append(probes, fromNodes(number(port), false))
-			if f.isNode() {
+			if f.isNode() && !f.hasOtherCNI() {
 				probes = append(probes, probe{"pods' packets to the API", input(podLink, pod, node, number(port)), Failed, opening{from: pods}})
 			}
 		}
@@ -64,7 +64,13 @@ func (f facts) probes() (probes []probe) {
 			probes = append(probes, fromNodes(number(port), false))
 		}
 	}
-	return append(probes, fromNodes(vxlanPort, true),
+	if f.hasOtherCNI() {
+		return probes
+	}
+	if f.usesVXLAN() {
+		probes = append(probes, fromNodes(vxlanPort, true))
+	}
+	return append(probes,
 		probe{"packets between pods", forward(podLink, podLink, pod, pod.Next()), Failed, opening{from: pods}},
 		probe{"pods' packets out of the cluster", forward(podLink, l.name, pod, outside), Warning, opening{from: pods}},
 		probe{"packets to NodePorts", forward(l.name, podLink, outside, pod), Warning, opening{to: pods}})
@@ -81,7 +87,7 @@ func checkFirewall(f facts) (found []Finding) {
 			continue
 		}
 		for _, chain := range table.Chains {
-			found = append(found, checkChain(table, chain, probes)...)
+			found = append(found, f.checkChain(table, chain, probes)...)
 		}
 	}
 	for _, line := range lines(f.tablesErr) {
@@ -90,7 +96,7 @@ func checkFirewall(f facts) (found []Finding) {
 	return orOK(found, "no rule drops the cluster's packets")
 }
 
-func checkChain(table firewall.Table, chain firewall.Chain, probes []probe) []Finding {
+func (f facts) checkChain(table firewall.Table, chain firewall.Chain, probes []probe) []Finding {
 	owner := ownerOf(table)
 	level, doubt := Warning, ""
 	var lost, commands []string
@@ -98,7 +104,12 @@ func checkChain(table firewall.Table, chain firewall.Chain, probes []probe) []Fi
 		if p.packet.Hook != chain.Hook {
 			continue
 		}
-		switch fate := table.Fate(chain, p.packet); {
+		asItWillBe := chain
+		// A start lets the pods' range past the policies of iptables.
+		if f.pid == 0 && (p.cure.from.IsValid() || p.cure.to.IsValid()) && table.Family == "ip" && table.Name == "filter" && chain.Name == strings.ToUpper(string(chain.Hook)) {
+			asItWillBe = chain.WithoutPolicy()
+		}
+		switch fate := table.Fate(asItWillBe, p.packet); {
 		case fate == firewall.Passed:
 			continue
 		case fate == firewall.Doubtful:

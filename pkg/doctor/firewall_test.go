@@ -35,7 +35,7 @@ func (m *machine) load(t *testing.T, pairs ...string) {
 }
 
 func TestFirewall(t *testing.T) {
-	rules := func(pairs ...string) func(*machine) { return func(m *machine) { m.load(t, pairs...) } }
+	rules := func(pairs ...string) func(*machine) { return func(m *machine) { m.load(t, pairs...); m.pid = 1 } }
 	legacy := func(lines string) func(*machine) {
 		return rules("iptables-legacy-save", "# Generated\n*filter\n"+lines+"\nCOMMIT\n")
 	}
@@ -43,6 +43,8 @@ func TestFirewall(t *testing.T) {
 	expect(t, checkFirewall, []outcome{
 		{"none", rules(), OK, ""},
 		{"Docker", rules("nft", "docker.json"), Failed, "`nft insert rule ip filter DOCKER-USER ip saddr 10.42.0.0/16 accept`"},
+		{"Docker, before a start", func(m *machine) { m.load(t, "nft", "docker.json") }, OK, ""},
+		{"a rule that a start won't override", func(m *machine) { legacy(":FORWARD DROP [0:0]\n-A FORWARD -j REJECT")(m); m.pid = 0 }, Failed, "-I FORWARD"},
 		{"Docker, with no node", func(m *machine) { m.load(t, "nft", "docker.json"); m.hasNoNode = true }, OK, ""},
 		{"Docker with legacy iptables", rules("iptables-legacy-save", "docker-legacy.save"), Failed, "`iptables-legacy -I DOCKER-USER -d 10.42.0.0/16 -j ACCEPT`"},
 		{"the same, opened", rules("iptables-legacy-save", "docker-legacy-opened.save"), OK, ""},
@@ -72,6 +74,7 @@ func TestFirewallsGetTheirOwnCommands(t *testing.T) {
 	} {
 		m := newMachine(t)
 		m.load(t, test.programs...)
+		m.pid = 1
 		found := checkFirewall(m.facts)
 		wantOne(t, found[:1], Failed, test.input...)
 		wantOne(t, found[1:], Failed, test.forward...)

@@ -48,6 +48,9 @@ func checkModules(f facts) (found []Finding) {
 	} {
 		var missing []string
 		for _, name := range need.modules {
+			if name == "vxlan" && !f.usesVXLAN() {
+				continue
+			}
 			if has, known := modules.has(name); !known {
 				unknown = append(unknown, name)
 			} else if !has {

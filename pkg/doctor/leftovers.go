@@ -14,6 +14,10 @@ const (
 )
 
 func checkLeftovers(f facts) []Finding {
+	if f.hasOtherCNI() {
+		// Its links, rules and files look like those of any other cluster.
+		return orOK(append(f.otherClusters(), f.otherPods()...), "no files of another cluster")
+	}
 	found := slices.Concat(f.otherClusters(), f.otherLinks(), f.otherRules())
 	if f.isNode() {
 		found = slices.Concat(found, f.otherCNIs(), f.otherPods())
@@ -50,9 +54,9 @@ func (f facts) otherLinks() (found []Finding) {
 		return []Finding{skipped("the links can't be listed: " + f.netErr.Error())}
 	}
 	// Our pods have routed links, so the bridge cni0 is never ours.
-	names := []string{"cni0", "flannel-v6.1", "flannel-wg", "kube-ipvs0", "kube-bridge", "cilium_host", "cilium_vxlan", "vxlan.calico", "weave"}
+	names := []string{"cni0", "flannel-wg", "kube-ipvs0", "kube-bridge", "cilium_host", "cilium_vxlan", "vxlan.calico", "weave"}
 	if !f.hasBeenNode() {
-		names = append(names, overlayLink)
+		names = append(names, overlayLink, "flannel-v6.1")
 	}
 	for _, name := range names {
 		if _, exists := f.net.link(name); exists {

@@ -1,21 +1,20 @@
 package doctor
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 )
 
-const (
-	vxlanHeader = 50
-	// leastMTU is the datagram that IPv4 lets any sender count on.
-	leastMTU = 576
-)
+// leastMTU is the datagram that IPv4 lets any sender count on.
+const leastMTU = 576
 
 func checkMTU(f facts) (found []Finding) {
 	l, _, hasLink := f.net.nodeLink()
 	if !hasLink {
 		return []Finding{skipped("no interface has the node's address")}
 	}
+	vxlanHeader := cmp.Or(f.overhead, f.Network.Overhead())
 	pods := l.mtu - vxlanHeader
 	detail := fmt.Sprintf("%s has %d, which leaves pods %d", l.name, l.mtu, pods)
 	if pods < leastMTU {

@@ -63,7 +63,7 @@ func checkPorts(f facts) (found []Finding) {
 		found = append(found, skipped(fmt.Sprintf("taken, perhaps by appliance itself: %s (%v)", strings.Join(unknown, ", "), doubt)))
 	}
 	// The link's socket is the kernel's, and outlasts the process.
-	if _, hasLink := f.net.link(overlayLink); f.isNode() && (!hasLink || !f.hasBeenNode()) {
+	if _, hasLink := f.net.link(overlayLink); f.isNode() && f.usesVXLAN() && (!hasLink || !f.hasBeenNode()) {
 		found = append(found, checkOverlayPort(vxlanPort, f.overlayLevel())...)
 	}
 	var parts []string

@@ -9,31 +9,50 @@ import (
 	"slices"
 	"strings"
 
+	"appliance/pkg/config"
 	"appliance/pkg/datadir"
 )
 
 // adoptRanges prefers those that the cluster has to those of the configuration.
 func (f *facts) adoptRanges() {
 	var known datadir.Ranges
+	var flannel overlay
+	if text, _ := f.read(datadir.Run + "/flannel.json"); json.Unmarshal([]byte(text), &flannel) == nil && (f.role == Agent || f.pid != 0) {
+		f.Network.Backend = flannel.Backend.Type
+	}
 	if f.role == Agent {
-		known = f.rangesInUse()
+		known = f.rangesInUse(flannel)
 	} else if f.exists(f.Dir.EtcdCreated()) || f.exists(f.Dir.EtcdExternal()) {
 		text, _ := f.read(filepath.Join(string(f.Dir), "ranges.json"))
 		_ = json.Unmarshal([]byte(text), &known) // without it, the configuration's stand
 	}
 	if known.Pods.IsValid() && known.Services.IsValid() {
 		f.Network.Pods, f.Network.Services = known.Pods, known.Services
+		f.Network.SecondPods, f.Network.SecondServices = known.SecondPods, known.SecondServices
 	} else {
 		f.rangesAssumed = f.role == Agent
 	}
 }
 
+// overlay is what a node has told flannel.
+type overlay struct {
+	Network, IPv6Network netip.Prefix
+	Backend              struct{ Type config.Backend }
+}
+
+func (f facts) usesVXLAN() bool {
+	return cmp.Or(f.Network.Backend, config.BackendVXLAN) == config.BackendVXLAN
+}
+
+func (f facts) hasOtherCNI() bool { return f.Network.Backend == config.BackendNone }
+
 // rangesInUse reads what a node has set up since the boot, as an agent stores no ranges.
-func (f facts) rangesInUse() (ranges datadir.Ranges) {
-	var flannel struct{ Network netip.Prefix }
-	if text, _ := f.read(datadir.Run + "/flannel.json"); json.Unmarshal([]byte(text), &flannel) == nil {
-		ranges.Pods = flannel.Network
+func (f facts) rangesInUse(flannel overlay) (ranges datadir.Ranges) {
+	if !flannel.Network.IsValid() {
+		// No check reads IPv6's Services.
+		return datadir.Ranges{Pods: flannel.IPv6Network, Services: flannel.IPv6Network}
 	}
+	ranges.Pods, ranges.SecondPods = flannel.Network, flannel.IPv6Network
 	if i := slices.IndexFunc(f.net.routes, func(r route) bool { return r.link == "lo" && r.mtu != 0 }); i >= 0 {
 		ranges.Services = f.net.routes[i].to
 	}
@@ -48,7 +67,12 @@ func checkRanges(f facts) []Finding {
 		return []Finding{skipped(f.netErr.Error())}
 	}
 	n := f.Network
-	found := append(f.overlaps("cluster-cidr", n.Pods), f.overlaps("service-cidr", n.Services)...)
+	var found []Finding
+	// Another CNI has links and routes of its own there.
+	if !f.hasOtherCNI() || !f.hasBeenNode() {
+		found = f.overlaps("cluster-cidr", n.Pods)
+	}
+	found = append(found, f.overlaps("service-cidr", n.Services)...)
 	detail := fmt.Sprintf("%s and %s overlap no interface, route or gateway", n.Pods, n.Services)
 	if f.rangesAssumed {
 		detail += "; if the server has other ranges, name them with --cluster-cidr and --service-cidr"
@@ -110,5 +134,6 @@ func (f facts) isPods(link string, part netip.Prefix) bool {
 }
 
 func (f facts) isOwn(r route) bool {
-	return f.isPods(r.link, r.to) || r.to == f.Network.Pods && r.unreachable || r.to == f.Network.Services && r.link == "lo"
+	isOtherNode := f.Network.Backend == config.BackendHostGW && r.gateway.IsValid() && r.to.Bits() == 24 && f.Network.Pods.Contains(r.to.Addr())
+	return isOtherNode || f.isPods(r.link, r.to) || r.to == f.Network.Pods && r.unreachable || r.to == f.Network.Services && r.link == "lo"
 }

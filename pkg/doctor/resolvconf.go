@@ -2,10 +2,10 @@ package doctor
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
+	"appliance/pkg/config"
 	"appliance/pkg/node/host"
 )
 
@@ -33,8 +33,8 @@ func checkResolvConf(f facts) (found []Finding) {
 			found = append(found, warning(fmt.Sprintf("%s has the name server %s, which the cluster's ranges hide", path, server), "use another, or choose other ranges before the server's first start"))
 		}
 	}
-	if !slices.ContainsFunc(servers, netip.Addr.Is4) {
-		found = append(found, warning(path+" gives pods only IPv6 name servers, and they have only IPv4", "put an IPv4 nameserver first"))
+	if families := f.Network.Families(); len(families) == 1 && !slices.ContainsFunc(servers, families[0].Has) {
+		found = append(found, warning(fmt.Sprintf("%s gives pods only %s name servers, and they have only %s", path, config.FamilyOf(servers[0]), families[0]), fmt.Sprintf("put an %s nameserver first", families[0])))
 	}
 	return orOK(found, fmt.Sprintf("pods' outside names go to %s, from %s", strings.Join(names, ", "), path))
 }

@@ -59,7 +59,13 @@ func (s service) admit(ctx context.Context, a applicant) (reply, error) {
 		return reply{}, Refusal(fmt.Sprintf("the name %[1]s is held by another node, which keeps it while it is switched off; "+
 			"choose another with --node-name or, if that machine is gone or this is its reinstall, run `appliance kubectl delete node %[1]s` on the server", a.Name))
 	}
-	if node, err = s.bindings.bind(ctx, a.Name, node, hash); err != nil {
+	if err := a.Marks.Check(); err != nil {
+		return reply{}, Refusal(err.Error())
+	}
+	if node == nil {
+		node = a.Marks.New(a.Name, s.CloudProvider)
+	}
+	if node, err = s.bindings.bind(ctx, node, hash); err != nil {
 		return reply{}, err
 	}
 	s.log.Infof("%s has joined, at %s", a.Name, a.Addresses[0])
@@ -122,7 +128,7 @@ func (s service) certify(a applicant, keys map[pki.Name]crypto.PublicKey, node *
 			return reply{}, err
 		}
 	}
-	granted := reply{Now: time.Now(), Settings: Settings{s.Network, s.FeatureGates, s.Authorities}}
+	granted := reply{Now: time.Now(), Settings: Settings{s.Network, s.FeatureGates, s.Authorities, s.CloudProvider, s.KubeletClientCAs}}
 	for _, leaf := range pki.AgentLeaves(a.Name, a.Addresses) {
 		leaf.Lifetime, leaf.Holder = lifetime, pki.Holder{Name: node.Name, UID: string(node.UID)}
 		certificate, err := s.PKI.Sign(leaf, keys[leaf.Name], granted.Now)

@@ -46,19 +46,18 @@ func (b bindings) lookUp(ctx context.Context, name string) (node *corev1.Node, h
 	return node, binding.Data[hashField], nil
 }
 
-// bind makes the Node too, if node is nil. Of two calls for one name, one fails.
-func (b bindings) bind(ctx context.Context, name string, node *corev1.Node, hash string) (_ *corev1.Node, err error) {
-	if node == nil {
-		if node, err = b.client.Nodes().Create(ctx, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{KeyAnnotation: hash}},
-		}, metav1.CreateOptions{}); err != nil {
+// bind makes the Node too, if it has no UID yet. Of two calls for one name, one fails.
+func (b bindings) bind(ctx context.Context, node *corev1.Node, hash string) (_ *corev1.Node, err error) {
+	if node.UID == "" {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, KeyAnnotation, hash)
+		if node, err = b.client.Nodes().Create(ctx, node, metav1.CreateOptions{}); err != nil {
 			return nil, err
 		}
 	}
 	_, err = b.client.ConfigMaps(metav1.NamespaceSystem).Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            bindingName(node),
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: node.UID}},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}},
 		},
 		Immutable: new(true),
 		Data:      map[string]string{hashField: hash},

@@ -15,6 +15,7 @@ import (
 
 	"appliance/pkg/config"
 	"appliance/pkg/join/token"
+	"appliance/pkg/node/marks"
 	"appliance/pkg/pki"
 )
 
@@ -31,6 +32,10 @@ type Agent struct {
 	Name      string
 	// Addresses gives the node's, from the one by which it reaches the server.
 	Addresses func(local netip.Addr) ([]netip.Addr, error)
+	// Locate, if set, stands in for Addresses, and is told the cluster's families.
+	Locate func(local netip.Addr, families []config.Family) ([]netip.Addr, error)
+	// Marks go on the Node at the first join.
+	Marks marks.Marks
 	// Clock stands in for time.Now in what the server is told.
 	Clock func() time.Time
 
@@ -111,7 +116,7 @@ func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted r
 		return "", granted, err
 	}
 
-	asked, err := a.request(raw.LocalAddr())
+	asked, err := a.request(raw.LocalAddr(), answer.Families)
 	if err != nil {
 		return "", granted, err
 	}
@@ -133,10 +138,18 @@ func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted r
 	return trusted, granted, err
 }
 
-func (a Agent) request(local net.Addr) (asked request, err error) {
+func (a Agent) request(local net.Addr, families []config.Family) (asked request, err error) {
 	from, _ := netip.ParseAddrPort(local.String()) // Addresses takes the zero value for unknown
-	asked.Name, asked.Now, asked.Authorities = a.Name, a.now(), a.authorities
-	if asked.Addresses, err = a.Addresses(from.Addr().Unmap()); err != nil {
+	asked.Name, asked.Marks, asked.Now, asked.Authorities = a.Name, a.Marks, a.now(), a.authorities
+	if len(families) == 0 {
+		families = []config.Family{config.IPv4}
+	}
+	if a.Locate != nil {
+		asked.Addresses, err = a.Locate(from.Addr().Unmap(), families)
+	} else {
+		asked.Addresses, err = a.Addresses(from.Addr().Unmap())
+	}
+	if err != nil {
 		return asked, err
 	}
 	for _, name := range pki.AgentNames() {

@@ -17,17 +17,32 @@ type Settings struct {
 	// FeatureGates are NAME=true or NAME=false.
 	FeatureGates []string `json:"featureGates,omitempty"`
 	// Authorities changes with any of the cluster's CAs.
-	Authorities string `json:"authorities,omitempty"`
+	Authorities   string               `json:"authorities,omitempty"`
+	CloudProvider config.CloudProvider `json:"cloudProvider,omitempty"`
+	// KubeletClientCAs, in PEM, are those that kubelets trust beside the cluster's.
+	KubeletClientCAs string `json:"kubeletClientCAs,omitempty"`
+}
+
+// JudgeKubeletClientCAs refuses what would not fit into a conversation.
+func JudgeKubeletClientCAs(text []byte) error {
+	if limit := maxBytes / 4; len(text) > limit {
+		return fmt.Errorf("it is larger than the %d KiB that can be sent to the nodes; keep to the CAs that are in use", limit>>10)
+	}
+	return nil
 }
 
 // change says how now differs, or is empty.
 func (s Settings) change(now Settings) string {
 	switch {
+	case now.Network.Backend != s.Network.Backend:
+		return "the cluster has another flannel-backend"
+	case now.CloudProvider != s.CloudProvider:
+		return "the cluster has another cloud-provider"
 	case now.Network != s.Network:
 		return fmt.Sprintf("the cluster now has DNS at %s and the domain %s", now.Network.DNS, now.Network.Domain)
 	case !slices.Equal(now.FeatureGates, s.FeatureGates):
 		return "the cluster has other feature gates"
-	case now.Authorities != s.Authorities:
+	case now.Authorities != s.Authorities, now.KubeletClientCAs != s.KubeletClientCAs:
 		return "the cluster has other CAs"
 	}
 	return ""

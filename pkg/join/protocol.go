@@ -12,6 +12,8 @@ import (
 	"net/netip"
 	"time"
 
+	"appliance/pkg/config"
+	"appliance/pkg/node/marks"
 	"appliance/pkg/pki"
 )
 
@@ -35,6 +37,8 @@ type welcome struct {
 	CA string `json:"ca"`
 	// Signatures are the CA's, by each token with that ID.
 	Signatures []string `json:"signatures,omitempty"`
+	// Families are the cluster's, in which the agent needs addresses. None means IPv4.
+	Families []config.Family `json:"families,omitempty"`
 	// Now is the server's time.
 	Now time.Time `json:"now,omitzero"`
 }
@@ -46,6 +50,8 @@ type request struct {
 	Addresses   []netip.Addr `json:"addresses"`
 	// Keys are the public ones, in PKIX form, of the certificates but the node's own.
 	Keys []part `json:"keys"`
+	// Marks go on the Node if this is what makes it.
+	Marks marks.Marks `json:"marks,omitzero"`
 	// Now is the agent's time.
 	Now time.Time `json:"now,omitzero"`
 	// Authorities are those of the Settings that it runs with. They are empty at its start.

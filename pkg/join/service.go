@@ -32,9 +32,11 @@ type ServiceOptions struct {
 	// NodeName is the server's, which no agent gets even before its Node exists.
 	NodeName string
 	Network  config.Network
-	// FeatureGates and Authorities are those of Settings.
-	FeatureGates []string
-	Authorities  string
+	// These four are those of Settings.
+	FeatureGates     []string
+	Authorities      string
+	CloudProvider    config.CloudProvider
+	KubeletClientCAs string
 	// Lifetime is that of the agents' certificates, or zero for the default.
 	Lifetime time.Duration
 	// Roster, if set, learns who runs with Authorities.
@@ -123,7 +125,7 @@ func (s service) welcome(known []credential) (welcome, error) {
 	if err != nil {
 		return welcome{}, err
 	}
-	answer := welcome{CA: string(ca), Now: time.Now()}
+	answer := welcome{CA: string(ca), Families: s.Network.Families(), Now: time.Now()}
 	for _, c := range known {
 		signature, err := jws.ComputeDetachedSignature(answer.CA, c.ID, c.secret)
 		if err != nil {

@@ -41,6 +41,12 @@ func (w network) linkAddress(host byte) *netlink.Addr {
 	return &netlink.Addr{IPNet: &net.IPNet{IP: w.address(host).Addr().AsSlice(), Mask: net.CIDRMask(24, 32)}}
 }
 
+// linkAddress6 has the digits of the IPv4 address, and reaches only the other nodes.
+func (w network) linkAddress6(host byte) *netlink.Addr {
+	address := net.ParseIP(fmt.Sprintf("fd0a:45:%d::%d", w.Subnet, host))
+	return &netlink.Addr{IPNet: &net.IPNet{IP: address, Mask: net.CIDRMask(64, 128)}, Flags: unix.IFA_F_NODAD}
+}
+
 // ensureNetwork also brings a lab's network back after the machine's reboot.
 func (l Lab) ensureNetwork(ctx context.Context) (plan network, err error) {
 	if err := load(l.path(networkFile), &plan); err != nil {
@@ -122,8 +128,12 @@ func (n Node) plugIn(plan network) error {
 		return err
 	}
 	return inNetwork(fmt.Sprintf("/proc/%d/ns/net", n.PID), func() error {
-		if err := bringUp(link, plan.linkAddress(n.Host)); err != nil || plan.isOffline() {
+		if err := bringUp(link, plan.linkAddress(n.Host)); err != nil {
 			return err
+		}
+		_ = bringUp(link, plan.linkAddress6(n.Host)) // the kernel may have no IPv6
+		if plan.isOffline() {
+			return nil
 		}
 		return netlink.RouteAdd(&netlink.Route{Gw: plan.linkAddress(gatewayHost).IP})
 	})

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -43,6 +44,8 @@ func Agent(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "join", After: []string{"host"}, Run: a.runJoin},
 		{Name: "balancer", After: []string{"join"}, Run: a.runBalancer},
 		{Name: "settings", After: []string{"balancer"}, Run: a.followSettings},
+		{Name: "address", After: []string{"join"}, Run: a.followAddress},
+		{Name: "registration", After: []string{"balancer"}, Run: a.keepMarks},
 	}, a.nodeComponents(fit, "balancer")...))
 }
 
@@ -54,6 +57,8 @@ type agent struct {
 	applicant join.Agent
 	// granted is set by the join component.
 	granted join.Grant
+	// serverAddress is where the join component found the server.
+	serverAddress netip.Addr
 }
 
 func balancerPort() host.Port {
@@ -72,7 +77,8 @@ func (a *agent) prepareHost(ctx context.Context, h *lifecycle.Handle) (err error
 	if err := errors.Join(host.EnsureLoopback(), a.checkHost(), balancerPort().CheckFree(), datadir.MakeDir(a.dir.PKI(), 0o700)); err != nil {
 		return err
 	}
-	if err := awaitNodeIP(ctx, h, a.config); err != nil {
+	a.applicant.Marks = a.marks()
+	if err := awaitAddress(ctx, h, cmp.Or(config.IPv4.First(a.config.NodeIP...), cmp.Or(a.config.NodeIP...))); err != nil {
 		return err
 	}
 	return h.Idle(ctx, a.applicant.Name)
@@ -84,8 +90,8 @@ func (a *agent) findApplicant(h *lifecycle.Handle) (join.Agent, error) {
 		return join.Agent{}, err
 	}
 	applicant := join.Agent{
-		Server: cmp.Or(strings.TrimPrefix(a.config.Join, "https://"), last.Server), Dial: new(net.Dialer).DialContext,
-		HasJoined: last != join.Membership{}, PKI: a.pki, Addresses: a.locate,
+		Server: cmp.Or(strings.TrimPrefix(a.config.Join, "https://"), last.Server), Dial: a.findServer,
+		HasJoined: last != join.Membership{}, PKI: a.pki, Locate: a.locate,
 	}
 	// A token's file is often removed, or on a medium that is gone, once it has served.
 	if applicant.Token, err = a.config.JoinToken(); err != nil && applicant.HasJoined {
@@ -102,9 +108,40 @@ func (a *agent) findApplicant(h *lifecycle.Handle) (join.Agent, error) {
 
 // locate takes the address by which the server is reached: on a machine with
 // several, that is the one that the other nodes are likely to reach too.
-func (a *agent) locate(local netip.Addr) (addresses []netip.Addr, err error) {
-	a.machine, err = locateMachine(a.applicant.Name, a.config, local)
-	return a.machine.addresses, err
+func (a *agent) locate(local netip.Addr, families []config.Family) (_ []netip.Addr, err error) {
+	if err := config.CheckNodeIP(a.config.NodeIP, families[0]); err != nil {
+		return nil, join.Refusal("node-ip: " + err.Error())
+	}
+	a.machine.name = a.applicant.Name
+	a.machine.Place, err = a.rules(families, local).Take()
+	return a.machine.All, err
+}
+
+func (a *agent) findServer(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err == nil {
+		a.serverAddress = netip.MustParseAddrPort(conn.RemoteAddr().String()).Addr().Unmap()
+	}
+	return conn, err
+}
+
+// followAddress moves only to where the server answers: until it does, a new start runs no kubelet.
+func (a *agent) followAddress(ctx context.Context, h *lifecycle.Handle) error {
+	return host.Mover{
+		From:  a.machine.Place,
+		Rules: func() host.Rules { return a.rules(a.network.Families(), host.SourceTowards(a.serverAddress)) },
+		Check: func(ctx context.Context, to host.Place) error {
+			conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", a.applicant.Server)
+			if err != nil {
+				return fmt.Errorf("the server can't be reached: %w", err)
+			}
+			return errors.Join(conn.Close(), checkPlace(a.network, to))
+		},
+	}.Run(ctx, h)
+}
+
+func (a *agent) keepMarks(ctx context.Context, h *lifecycle.Handle) error {
+	return a.marks().Run(ctx, h, a.pki.Client(pki.Node, a.localURL), a.machine.name)
 }
 
 func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
@@ -121,8 +158,8 @@ func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
 	if refusal != "" {
 		return fmt.Errorf("can't join https://%s: %w", server, refusal)
 	}
-	a.network = a.granted.Network
-	if err := host.ExemptFromProxy(a.network, a.machine.name, a.machine.addresses); err != nil {
+	a.network, a.cloud, a.kubeletClientCAs = a.granted.Network, a.granted.CloudProvider, a.granted.KubeletClientCAs
+	if err := host.ExemptFromProxy(a.network, a.machine.name, a.machine.All); err != nil {
 		return err
 	}
 	if err := kubelet.SetFeatureGates(a.granted.FeatureGates, h.Log); err != nil {
@@ -131,12 +168,13 @@ func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
 	if err := (join.Membership{Name: a.machine.name, Server: server}).Save(a.dir.Membership()); err != nil {
 		return err
 	}
-	return h.Idle(ctx, fmt.Sprintf("as %s at %s", a.machine.name, a.machine.address))
+	return h.Idle(ctx, fmt.Sprintf("as %s at %s", a.machine.name, a.machine.Address()))
 }
 
 func (a *agent) followSettings(ctx context.Context, h *lifecycle.Handle) error {
 	member := a.applicant
-	member.Addresses = func(netip.Addr) ([]netip.Addr, error) { return a.machine.addresses, nil }
+	member.Dial, member.Locate = new(net.Dialer).DialContext, nil
+	member.Addresses = func(netip.Addr) ([]netip.Addr, error) { return a.machine.All, nil }
 	follower := member.Follow(a.granted)
 	status.Accept(a.record, renewal.Route, follower.Renew)
 	a.record.Warn(follower.Warnings)

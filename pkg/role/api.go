@@ -21,7 +21,7 @@ import (
 
 // Checks judge the options that only upstream's code knows.
 func Checks() []config.Check {
-	return []config.Check{
+	return append(NodeChecks(), []config.Check{
 		{Option: "kube-apiserver-arg", Judge: apiserver.CheckArg},
 		{Option: "kube-controller-manager-arg", Judge: controllers.CheckArg},
 		{Option: "kube-scheduler-arg", Judge: scheduler.CheckArg},
@@ -29,7 +29,7 @@ func Checks() []config.Check {
 		{Option: "feature-gates", Judge: apiserver.CheckGate, Together: func(c config.Config) error { return apiserver.CheckGates(c.FeatureGates) }},
 		{Option: "enable-admission-plugins", Judge: apiserver.CheckPlugin},
 		{Option: "disable-admission-plugins", Judge: apiserver.CheckPlugin},
-	}
+	}...)
 }
 
 // openPort listens on loopback in any case, for the process's own clients.
@@ -65,7 +65,7 @@ func (s *server) advertised() netip.Addr {
 	if bound.IsLoopback() {
 		bound = netip.Addr{}
 	}
-	return cmp.Or(s.config.API.Advertise, bound, s.machine.address)
+	return cmp.Or(s.config.API.Advertise, bound, s.machine.Address())
 }
 
 func (s *server) advertisedURL() string {
@@ -80,14 +80,19 @@ func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 	if err != nil {
 		return err
 	}
+	kubeletCAs, err := s.prepareKubeletTrust()
+	if err != nil {
+		return err
+	}
 	api, files := s.config.API, s.files
 	opts := apiserver.Options{
 		Listener: s.router.Default(), LocalURL: s.localURL, Advertise: s.advertised(),
-		Services: s.config.Network.Services, ClusterDomain: s.config.Network.Domain, FormerDomains: domains,
+		Services: s.config.Network.Services, SecondServices: s.config.Network.SecondServices,
+		ClusterDomain: s.config.Network.Domain, FormerDomains: domains,
 		EtcdURL: etcd.ClientURL, ExternalEtcd: s.externalEtcd(), PKI: s.pki,
 		Own: apiserver.Own{
 			ServingPair: s.copyOf(files.serving), ClientCA: s.copyOf(files.clientCA), ServiceAccountKey: s.copyOf(files.serviceAccountKey),
-			ProxyPair: s.copyOf(files.proxy), ProxyCA: s.copyOf(files.proxyCA),
+			ProxyPair: s.copyOf(files.proxy), ProxyCA: s.copyOf(files.proxyCA), KubeletPair: s.copyOf(files.kubelet), KubeletCAs: kubeletCAs,
 		},
 		Access: apiserver.Access{
 			AuthenticationConfig: api.AuthenticationConfig, PolicyFile: s.copyOf(files.policy), WebhookConfig: api.WebhookConfig,

@@ -81,5 +81,6 @@ func (s *server) markDatastore() error {
 }
 
 func (s *server) keepRanges(hasData bool) error {
-	return s.dir.KeepRanges(datadir.Ranges{Pods: s.config.Network.Pods, Services: s.config.Network.Services}, hasData)
+	n := s.config.Network
+	return s.dir.KeepRanges(datadir.Ranges{Pods: n.Pods, Services: n.Services, SecondPods: n.SecondPods, SecondServices: n.SecondServices}, hasData)
 }

@@ -11,19 +11,21 @@ import (
 	"appliance/pkg/config"
 	"appliance/pkg/controlplane/apiserver"
 	"appliance/pkg/datadir"
+	"appliance/pkg/join"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/supplied"
 )
 
 // CheckFiles lists what is wrong with the files that the options name.
 func CheckFiles(ctx context.Context, c config.Config) error {
-	return errors.Join(supplied.Check(filesOf(c).all()), addon.CheckFiles(ctx, AddonOptions(c)))
+	return errors.Join(ReadNodeFiles(&c), supplied.Check(filesOf(c).all()), addon.CheckFiles(ctx, AddonOptions(c)))
 }
 
 // ownFiles are those that the user brings.
 type ownFiles struct {
 	serving, clientCA, serviceAccountKey, proxy, proxyCA supplied.Item
 	authentication, policy, webhook, audit               supplied.Item
+	kubelet, kubeletCA                                   supplied.Item
 	etcd, etcdCA                                         supplied.Item
 }
 
@@ -37,9 +39,14 @@ func filesOf(c config.Config) ownFiles {
 		_, err := webhook.LoadKubeconfig(api.WebhookConfig, nil)
 		return err
 	}
+	clientCAs, judgeClientCAs := supplied.CAs, func([]byte) error { return nil }
+	if api.KubeletCert != "" {
+		// The nodes get them too, at their start.
+		clientCAs, judgeClientCAs = supplied.FixedCAs, join.JudgeKubeletClientCAs
+	}
 	return ownFiles{
 		serving:           item("tls-cert-file", supplied.Pair, judgeServing, api.ServingCert, api.ServingKey),
-		clientCA:          item("client-ca-file", supplied.CAs, nil, api.ClientCA),
+		clientCA:          item("client-ca-file", clientCAs, judgeClientCAs, api.ClientCA),
 		serviceAccountKey: item("service-account-key-file", supplied.Keys, apiserver.JudgeTokenKey, api.ServiceAccountKey),
 		proxy:             item("proxy-client-cert-file", supplied.Pair, apiserver.JudgeProxy, api.ProxyCert, api.ProxyKey),
 		proxyCA:           item("requestheader-client-ca-file", supplied.CAs, nil, api.ProxyCA),
@@ -47,13 +54,15 @@ func filesOf(c config.Config) ownFiles {
 		policy:            item("authorization-policy-file", supplied.Text, apiserver.JudgePolicy, api.PolicyFile),
 		webhook:           item("authorization-webhook-config-file", supplied.Original, judgeWebhook, api.WebhookConfig),
 		audit:             item("audit-policy-file", supplied.Original, apiserver.JudgeAuditPolicy, api.AuditPolicy),
+		kubelet:           item("kubelet-client-certificate", supplied.Pair, nil, api.KubeletCert, api.KubeletKey),
+		kubeletCA:         item("kubelet-certificate-authority", supplied.FixedCAs, nil, api.KubeletCA),
 		etcd:              item("etcd-certfile", supplied.Pair, nil, c.Datastore.Cert, c.Datastore.Key),
 		etcdCA:            item("etcd-cafile", supplied.FixedCAs, nil, c.Datastore.CA),
 	}
 }
 
 func (f ownFiles) all() []supplied.Item {
-	return []supplied.Item{f.serving, f.clientCA, f.serviceAccountKey, f.proxy, f.proxyCA, f.authentication, f.policy, f.webhook, f.audit, f.etcd, f.etcdCA}
+	return []supplied.Item{f.serving, f.clientCA, f.serviceAccountKey, f.proxy, f.proxyCA, f.authentication, f.policy, f.webhook, f.audit, f.kubelet, f.kubeletCA, f.etcd, f.etcdCA}
 }
 
 // copies last no longer than the machine runs, as the user may keep the keys off its disk.

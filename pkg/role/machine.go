@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"slices"
 
 	"appliance/pkg/config"
 	"appliance/pkg/lifecycle"
@@ -14,47 +13,40 @@ import (
 
 // machine is this machine as the cluster knows it.
 type machine struct {
-	name      string
-	addresses []netip.Addr
-	// address is the one of addresses that is in the Services' family.
-	address netip.Addr
-	// mtu is that of the interface with address.
-	mtu int
+	name string
+	host.Place
 }
 
-// awaitNodeIP is for a boot, when the address may still be on its way from a DHCP server.
-func awaitNodeIP(ctx context.Context, h *lifecycle.Handle, c config.Config) error {
-	if len(c.NodeIP) == 0 {
+// second is the address in the cluster's other family, or zero.
+func second(addresses []netip.Addr) netip.Addr {
+	if len(addresses) < 2 {
+		return netip.Addr{}
+	}
+	return addresses[1]
+}
+
+func (n *node) rules(families []config.Family, preferred netip.Addr) host.Rules {
+	return host.Rules{Families: families, NodeIP: n.config.NodeIP, Interface: n.config.Node.Interface, Preferred: preferred}
+}
+
+// checkPlace refuses addresses that pods or Services could also get.
+func checkPlace(network config.Network, place host.Place) error {
+	for _, address := range place.Own {
+		if err := network.CheckNodeAddress(address); err != nil {
+			return fmt.Errorf("%w, and name that with --node-ip", err)
+		}
+	}
+	return nil
+}
+
+// awaitAddress is for a boot, when it may still be on its way from a DHCP server. It passes over the zero address.
+func awaitAddress(ctx context.Context, h *lifecycle.Handle, address netip.Addr) error {
+	if !address.IsValid() {
 		return nil
 	}
-	return awaitAddress(ctx, h, firstIPv4(c.NodeIP))
-}
-
-func awaitAddress(ctx context.Context, h *lifecycle.Handle, address netip.Addr) error {
 	return h.WaitForOthers(ctx, "the address "+address.String(), func(context.Context) error {
 		return host.HasAddress(address)
 	})
-}
-
-func firstIPv4(addresses []netip.Addr) netip.Addr {
-	return addresses[slices.IndexFunc(addresses, netip.Addr.Is4)]
-}
-
-// locateMachine takes the configured addresses, or else preferred if others can
-// reach that, or else the one that the routes suggest.
-func locateMachine(name string, c config.Config, preferred netip.Addr) (m machine, err error) {
-	m = machine{name: name, addresses: c.NodeIP}
-	if len(m.addresses) == 0 {
-		if !preferred.Is4() || !preferred.IsGlobalUnicast() {
-			if preferred, err = host.NodeAddress(); err != nil {
-				return m, err
-			}
-		}
-		m.addresses = []netip.Addr{preferred}
-	}
-	m.address = firstIPv4(m.addresses)
-	m.mtu, err = host.MTU(m.address)
-	return m, err
 }
 
 func nodeName(chosen string) (string, error) {

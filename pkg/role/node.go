@@ -8,9 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"appliance/pkg/clock"
 	"appliance/pkg/config"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/network/flannel"
+	"appliance/pkg/network/passage"
 	"appliance/pkg/network/pods"
 	"appliance/pkg/network/proxy"
 	"appliance/pkg/node/host"
@@ -36,8 +38,12 @@ type node struct {
 	// These are set before the node is admitted.
 	machine machine
 	network config.Network
-	// limits is set by the host component.
-	limits host.Limits
+	cloud   config.CloudProvider
+	// kubeletClientCAs are in PEM.
+	kubeletClientCAs string
+	// These two are set by the host component.
+	limits  host.Limits
+	dropIns runtime.DropIns
 	// snapshotter is set by the containerd component.
 	snapshotter string
 }
@@ -52,6 +58,7 @@ func (n *node) nodeComponents(fit, admitted string) []lifecycle.Component {
 		{Name: "images", After: []string{"containerd"}, Run: n.runImages},
 		{Name: "resolver", After: []string{admitted}, Run: n.runResolver},
 		{Name: "pod-network", After: []string{admitted}, Run: n.runPodNetwork},
+		{Name: "firewall", After: []string{admitted}, Run: n.runPassage},
 		{Name: "flannel", After: []string{"pod-network"}, Run: n.runFlannel, Hindered: n.apiLost},
 		{Name: "service-proxy", After: []string{admitted}, Run: n.runProxy, Hindered: n.apiLost},
 		{Name: "kubelet", After: []string{"images", "resolver", "flannel", "service-proxy"}, Run: n.runKubelet, Hindered: n.apiLost},
@@ -61,8 +68,10 @@ func (n *node) nodeComponents(fit, admitted string) []lifecycle.Component {
 
 // checkHost lists all that keeps this machine from running pods.
 func (n *node) checkHost() (err error) {
+	var mistakes error
+	n.dropIns, mistakes = runtime.ReadDropIns(n.config.Node.Files.DropIns)
 	n.limits, err = host.FindLimits()
-	return errors.Join(err, payload.Check(), host.CheckNode(),
+	return errors.Join(err, mistakes, payload.Check(), host.CheckNode(),
 		host.Port{Address: fmt.Sprintf(":%d", kubelet.Port), Purpose: "the kubelet"}.CheckFree(),
 		host.Port{Address: kubelet.HealthAddress, Purpose: "the kubelet's health check"}.CheckFree())
 }
@@ -80,7 +89,7 @@ func (n *node) runContainerd(ctx context.Context, h *lifecycle.Handle) (err erro
 	}
 	return runtime.Run(ctx, h, runtime.Options{
 		Root: n.dir.Containerd(), BinDir: n.dir.Bin(), CNIConfDir: pods.ConfDir, Snapshotter: n.snapshotter,
-		SystemdCgroups: host.HasSystemd(), KeepOOMScores: n.limits.Fixed,
+		SystemdCgroups: host.HasSystemd(), KeepOOMScores: n.limits.Fixed, PauseImage: n.config.Node.PauseImage, DropIns: n.dropIns,
 	})
 }
 
@@ -98,26 +107,49 @@ func (n *node) runResolver(ctx context.Context, h *lifecycle.Handle) error {
 func (n *node) runPodNetwork(ctx context.Context, h *lifecycle.Handle) error {
 	return pods.Run(ctx, h, pods.Options{
 		Client: n.pki.Client(pki.Node, n.localURL), NodeName: n.machine.name,
-		Pods: n.network.Pods, Services: n.network.Services, LinkMTU: n.machine.mtu,
+		Pods: n.network.Pods, Services: n.network.Services, SecondPods: n.network.SecondPods, SecondServices: n.network.SecondServices,
+		Addresses: n.machine.Own, LinkMTU: n.machine.MTU, OtherCNI: n.hasOtherCNI(),
 	})
+}
+
+func (n *node) hasOtherCNI() bool { return n.network.Backend == config.BackendNone }
+
+func (n *node) runPassage(ctx context.Context, h *lifecycle.Handle) error {
+	if n.hasOtherCNI() {
+		return h.Idle(ctx, "")
+	}
+	opts := passage.Options{Pods: n.network.PodRanges(), Routed: n.network.Backend == config.BackendHostGW}
+	if n.isServer {
+		opts.APIPort = n.config.HTTPSListenPort
+	}
+	return passage.Run(ctx, h, opts)
 }
 
 func (n *node) runFlannel(ctx context.Context, h *lifecycle.Handle) error {
 	return flannel.Run(ctx, h, flannel.Options{
-		ServerURL: n.localURL, PKI: n.pki, NodeName: n.machine.name, Address: n.machine.address, Pods: n.network.Pods,
-		Optional: n.isServer,
+		ServerURL: n.localURL, PKI: n.pki, NodeName: n.machine.name, Address: n.machine.Overlay[0], Pods: n.network.Pods,
+		SecondAddress: second(n.machine.Overlay), SecondPods: n.network.SecondPods, Backend: n.network.Backend, Optional: n.isServer,
 	})
 }
 
 func (n *node) runProxy(ctx context.Context, h *lifecycle.Handle) error {
 	return proxy.Run(ctx, h, proxy.Options{
-		Client: n.pki.Client(pki.Proxy, n.localURL), NodeName: n.machine.name, Address: n.machine.address, Pods: n.network.Pods,
+		Client: n.pki.Client(pki.Proxy, n.localURL), NodeName: n.machine.name, Address: n.machine.Address(), Pods: n.network.Pods,
+		SecondAddress: second(n.machine.Own), SecondPods: n.network.SecondPods,
 	})
 }
 
 func (n *node) runKubelet(ctx context.Context, h *lifecycle.Handle) error {
+	if err := runtime.RemoveLaterThan(ctx, time.Now().Add(clock.LongestBack), h.Log); err != nil && ctx.Err() == nil {
+		h.Log.WithError(err).Warn("can't look for containers that are dated in the future")
+	}
+	clientCAs, err := n.trustBoth(pki.ClusterCA, n.kubeletClientCAs)
+	if err != nil {
+		return err
+	}
 	return kubelet.Run(ctx, h, kubelet.Options{
-		NodeName: n.machine.name, Addresses: n.machine.addresses, Taints: n.taints,
+		NodeName: n.machine.name, Addresses: n.machine.All, Taints: n.taints,
+		IPv6First: n.machine.Address().Is6(), CloudProvider: string(n.cloud), OtherCNI: n.hasOtherCNI(), ClientCAs: clientCAs, Own: kubeletSettings(n.config.Node),
 		ServerURL: n.localURL, PKI: n.pki, RuntimeSocket: runtime.Socket, VolumePluginDir: n.dir.VolumePlugins(),
 		DNS: n.network.DNS, ClusterDomain: n.network.Domain, ResolvConf: host.PodResolvConf,
 		OOMScore: n.limits.OOMScore, MaxOpenFiles: n.limits.MaxOpenFiles,

@@ -46,11 +46,11 @@ func (s *server) leaves() []pki.Leaf {
 		hosts = append(hosts, hostname)
 	}
 	leaves := pki.ServerLeaves(pki.ServerFacts{
-		NodeName: s.machine.name, NodeAddresses: s.machine.addresses, ExtraHosts: hosts,
+		NodeName: s.machine.name, NodeAddresses: s.machine.All, ExtraHosts: hosts,
 		APIService: s.config.Network.APIService(), ClusterDomain: s.config.Network.Domain,
 	})
 	if !s.config.DisableAgent {
-		leaves = append(leaves, pki.NodeLeaves(s.machine.name, s.machine.addresses)...)
+		leaves = append(leaves, pki.NodeLeaves(s.machine.name, s.machine.All)...)
 	}
 	return leaves
 }

@@ -42,7 +42,7 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 	if s.machine, err = s.findMachine(ctx, h); err != nil {
 		return err
 	}
-	if err := host.ExemptFromProxy(s.network, s.machine.name, s.machine.addresses); err != nil {
+	if err := host.ExemptFromProxy(s.network, s.machine.name, s.machine.All); err != nil {
 		return err
 	}
 	if s.id, err = s.dir.ServerID(); err != nil {
@@ -54,7 +54,7 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 			h.Log.WithError(err).Info("going on without an addons directory")
 		}
 	}
-	return h.Idle(ctx, fmt.Sprintf("%s at %s", s.machine.name, s.machine.address))
+	return h.Idle(ctx, fmt.Sprintf("%s at %s", s.machine.name, s.machine.Address()))
 }
 
 func (s *server) findMachine(ctx context.Context, h *lifecycle.Handle) (machine, error) {
@@ -68,18 +68,35 @@ func (s *server) findMachine(ctx context.Context, h *lifecycle.Handle) (machine,
 	if err != nil {
 		return machine{}, err
 	}
-	if err := awaitNodeIP(ctx, h, s.config); err != nil {
+	for _, family := range s.network.Families() {
+		if err := awaitAddress(ctx, h, family.First(s.config.NodeIP...)); err != nil {
+			return machine{}, err
+		}
+	}
+	if s.config.Node.Interface != "" {
+		if err := h.WaitForOthers(ctx, "the interface", func(context.Context) error {
+			_, err := s.placeRules().Find()
+			return err
+		}); err != nil {
+			return machine{}, err
+		}
+	}
+	place, err := s.placeRules().Take()
+	if err != nil {
 		return machine{}, err
 	}
-	// A server that keeps to one address most likely wants its node there too.
-	m, err := locateMachine(name, s.config, s.config.API.Bound())
-	if err != nil {
-		return m, err
-	}
-	if err := s.network.CheckNodeAddress(m.address); err != nil {
-		return m, fmt.Errorf("%w, and name that with --node-ip", err)
-	}
-	return m, nil
+	return machine{name, place}, checkPlace(s.config.Network, place)
+}
+
+// placeRules prefer bind-address: a server that keeps to one address most likely wants its node there too.
+func (s *server) placeRules() host.Rules {
+	return s.rules(s.config.Network.Families(), s.config.API.Bound())
+}
+
+func (s *server) followAddress(ctx context.Context, h *lifecycle.Handle) error {
+	return host.Mover{From: s.machine.Place, Rules: s.placeRules, Check: func(_ context.Context, to host.Place) error {
+		return checkPlace(s.config.Network, to)
+	}}.Run(ctx, h)
 }
 
 // lastName falls back on the node's certificate, for a directory that has no record of the name.

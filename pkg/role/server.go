@@ -20,6 +20,7 @@ import (
 	"appliance/pkg/join/token"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/registration"
+	"appliance/pkg/node/runtimeclass"
 	"appliance/pkg/pki"
 	"appliance/pkg/renewal"
 )
@@ -33,12 +34,14 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		localURL: fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort),
 		isServer: true,
 		network:  c.Network,
+		cloud:    c.CloudProvider,
 		taints:   registration.Taints(c.Schedulable),
 	}}
 	s.pki = pki.Store(s.dir.PKI())
 	components := slices.Concat([]lifecycle.Component{
 		{Name: "clock", Run: s.watchClock},
 		{Name: "host", After: []string{"clock"}, Run: s.prepareHost},
+		{Name: "address", After: []string{"host"}, Run: s.followAddress},
 		{Name: "files", After: []string{"host"}, Run: s.followFiles},
 	}, s.datastoreComponents(), []lifecycle.Component{
 		{Name: "listener", After: []string{"host"}, Run: s.runListener},
@@ -51,6 +54,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "scheduler", After: []string{"leader"}, Run: s.election.Lead(s.runScheduler)},
 		lifecycle.Barrier("control-plane", "controller-manager", "scheduler"),
 		{Name: "cron-jobs", After: []string{"control-plane"}, Run: s.freeCronJobs},
+		{Name: "runtime-classes", After: []string{"control-plane"}, Run: s.makeRuntimeClasses},
 		{Name: "rotation", After: []string{"control-plane", "join-service"}, Run: s.runRotation},
 		{Name: "addons", After: []string{"control-plane"}, Run: s.election.Lead(s.runAddons)},
 	})
@@ -92,6 +96,7 @@ func (s *server) runJoinService(ctx context.Context, h *lifecycle.Handle) error 
 	opts := join.ServiceOptions{
 		Listener: s.joins, Client: s.pki.Client(pki.JoinService, s.localURL), PKI: s.pki, Token: s.token, Network: s.network,
 		FeatureGates: apiserver.FeatureGates(s.config.FeatureGates, s.config.Args.APIServer), Authorities: s.keeper.Authorities(),
+		CloudProvider: s.cloud, KubeletClientCAs: s.kubeletClientCAs,
 		Lifetime: s.config.CertificateLifetime, Roster: &s.roster, SuitAnyClock: s.keeper.SuitAnyClock,
 	}
 	if !s.config.DisableAgent {
@@ -107,6 +112,7 @@ func (s *server) runElection(ctx context.Context, h *lifecycle.Handle) error {
 func (s *server) runControllers(ctx context.Context, h *lifecycle.Handle) error {
 	return controllers.Run(ctx, h, controllers.Options{
 		LocalURL: s.localURL, Pods: s.config.Network.Pods, Services: s.config.Network.Services,
+		SecondPods: s.config.Network.SecondPods, SecondServices: s.config.Network.SecondServices,
 		VolumePluginDir: s.dir.VolumePlugins(), PKI: s.pki,
 		ServiceAccountKey: s.copyOf(s.files.serviceAccountKey), Extra: s.config.Args.Controllers,
 	})
@@ -120,8 +126,13 @@ func (s *server) freeCronJobs(ctx context.Context, h *lifecycle.Handle) error {
 	return cronjobs.Run(ctx, h, s.pki.Client(pki.Admin, s.localURL))
 }
 
+func (s *server) makeRuntimeClasses(ctx context.Context, h *lifecycle.Handle) error {
+	return runtimeclass.Run(ctx, h, s.pki.Client(pki.Admin, s.localURL))
+}
+
 func (s *server) runRegistration(ctx context.Context, h *lifecycle.Handle) error {
 	return registration.Run(ctx, h, registration.Options{
 		Client: s.pki.Client(pki.Registrar, s.localURL), NodeName: s.machine.name, Schedulable: s.config.Schedulable,
+		Marks: s.marks(), CloudProvider: s.cloud,
 	})
 }

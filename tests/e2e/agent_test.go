@@ -15,12 +15,8 @@ import (
 func agentMoves(t *testing.T, h *testhost.Host) {
 	agent := h.Node("agent-2")
 	agent.Run("sh", "-ec", "hostname renamed; ip address flush dev eth0; ip address add 10.45.0.99/24 dev eth0")
-	contains(t, detail(agent, "flannel"), "can't reach this one at 10.45.0.22")
-	if end := agent.Signal("TERM"); end != "exit status 0" {
-		t.Errorf("it ended with %s", end)
-	}
+	awaitNodeAt(t, h, "agent-2", "10.45.0.99")
 	agent.AwaitReady()
-	contains(t, h.Kubectl("get", "node", "agent-2", "-o", "wide"), "10.45.0.99")
 	awaitTraffic(t, h)
 	if log := agent.Log(); strings.Contains(log, "did not stop") || strings.Contains(log, "appliance1:") {
 		t.Error("the log has a stuck component, or the token")

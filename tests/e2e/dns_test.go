@@ -78,7 +78,7 @@ func awaitEachPod(t *testing.T, h *testhost.Host, name, want string) {
 	}
 }
 
-// reconfigure restarts the server with a further drop-in.
+// reconfigure restarts a node with a further drop-in.
 func reconfigure(h *testhost.Host, name, config string) {
 	h.Write("/etc/appliance/config.yaml.d/"+name+".yaml", config)
 	h.Signal("TERM")

@@ -39,9 +39,8 @@ func TestNodeStarts(t *testing.T) {
 	t.Run("a new address", func(t *testing.T) {
 		h := h.In(t)
 		h.AddLink("eth1", "192.0.2.10/24")
-		h.Signal("TERM")
+		awaitNodeAt(t, h, "server-1", "192.0.2.10")
 		h.AwaitReady()
-		contains(t, h.Kubectl("get", "nodes", "-o", "wide"), "192.0.2.10")
 		contains(t, h.Until(inPod("deployment/web", "/tools/appliance", "kubectl", "auth", "whoami")...), "system:serviceaccount")
 	})
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -86,15 +87,11 @@ func TestLongRenewalsAndARotation(t *testing.T) {
 		before := certificates(t, h)
 		own, err := agent.PKI.Certificate(pki.Node)
 		testhost.Must(t, err)
-		testhost.Eventually(t, "a renewal of each", func() error {
+		awaitRenewal(t, h, before)
+		testhost.Eventually(t, "the agent's renewal", func() error {
 			now, err := agent.PKI.Certificate(pki.Node)
 			if err != nil || now.Equal(own) {
 				return errors.Join(err, errors.New("the agent's is the old one"))
-			}
-			for name, info := range certificates(t, h) {
-				if info.Kind == pki.KindLeaf && !info.NotAfter.After(before[name].NotAfter) {
-					return errors.New(name + " is the old one")
-				}
 			}
 			return nil
 		})
@@ -109,8 +106,59 @@ func TestLongRenewalsAndARotation(t *testing.T) {
 	h.Run("appliance", "cert", "rotate-ca")
 	h.AwaitReady()
 	testhost.Must(t, agent.getsIn(t, h))
+	onlyInRestarts(t, stop(), server.Log())
+}
 
-	failures, spans := stop(), announced(t, server.Log())
+func TestLongRenewalsBesidePods(t *testing.T) {
+	h := newPair(t, "certificate-lifetime: 2m")
+	agent := h.Node("agent-1")
+	awaitPairTraffic(t, h, 1)
+	kept, stop := keepsContainers(t, h, agent), keepWriting(t, h)
+	for range 3 {
+		for node, before := range map[*testhost.Host]map[string]pki.Info{h: certificates(t, h), agent: certificates(t, agent)} {
+			awaitRenewal(t, node, before)
+		}
+		awaitPairTraffic(t, h, 1)
+	}
+	h.Run("appliance", "cert", "rotate-ca")
+	h.AwaitReady()
+	onlyInRestarts(t, stop(), h.Log())
+	awaitPairTraffic(t, h, 1)
+	kept()
+
+	// Both are off until the certificates have run out.
+	expiry := certificates(t, agent)["node"].NotAfter
+	for _, command := range []string{"kill", "start"} {
+		for _, name := range []string{"server-1", "agent-1"} {
+			h.Machine().Run("appliance", "lab", command, name)
+		}
+		testhost.Eventually(t, "their end", func() error {
+			if time.Now().Before(expiry) {
+				return errors.New("not yet")
+			}
+			return nil
+		})
+	}
+	h.AwaitReady()
+	agent.AwaitReady()
+	awaitPods(t, h, "web", 2, func(p corev1.Pod) bool { return isReady(p) && p.Status.ContainerStatuses[0].RestartCount == 1 })
+	awaitPairTraffic(t, h, 1)
+}
+
+func awaitRenewal(t *testing.T, h *testhost.Host, before map[string]pki.Info) {
+	t.Helper()
+	testhost.Eventually(t, "a renewal of each", func() error {
+		for name, info := range certificates(t, h) {
+			if info.Kind == pki.KindLeaf && !info.NotAfter.After(before[name].NotAfter) {
+				return errors.New(name + " is the old one")
+			}
+		}
+		return nil
+	})
+}
+
+func onlyInRestarts(t *testing.T, failures []failure, log string) {
+	spans := announced(t, log)
 	for _, f := range failures {
 		inside := false
 		for _, span := range spans {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
+	"appliance/pkg/config"
 	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/controlplane/flags"
 	"appliance/pkg/pki"
@@ -24,9 +25,11 @@ type Options struct {
 	// LocalURL reaches Listener over loopback.
 	LocalURL string
 	// Advertise is the address behind the `kubernetes` Service.
-	Advertise     netip.Addr
-	Services      netip.Prefix
-	ClusterDomain string
+	Advertise netip.Addr
+	Services  netip.Prefix
+	// SecondServices is in the other family, or zero.
+	SecondServices netip.Prefix
+	ClusterDomain  string
 	// FormerDomains are those whose service-account tokens are still accepted.
 	FormerDomains []string
 	EtcdURL       string
@@ -85,7 +88,7 @@ func (o Options) args(extra ...string) []string {
 		optional("runtime-config", o.RuntimeConfig...), optional("feature-gates", o.FeatureGates...),
 		optional("service-account-key-file", o.Own.ServiceAccountKey), optional("service-account-key-file", formerKeys), []string{
 			"--advertise-address=" + o.Advertise.String(),
-			"--service-cluster-ip-range=" + o.Services.String(),
+			"--service-cluster-ip-range=" + config.JoinRanges(o.Services, o.SecondServices),
 			"--tls-cert-file=" + o.PKI.Cert(pki.APIServer),
 			"--tls-private-key-file=" + o.PKI.Key(pki.APIServer),
 
@@ -95,9 +98,9 @@ func (o Options) args(extra ...string) []string {
 			"--service-account-key-file=" + o.PKI.ServiceAccountKey(),
 			"--service-account-signing-key-file=" + cmp.Or(o.Own.ServiceAccountKey, o.PKI.ServiceAccountKey()),
 
-			"--kubelet-certificate-authority=" + o.PKI.Trust(pki.KubeletCA),
-			"--kubelet-client-certificate=" + o.PKI.Cert(pki.KubeletClient),
-			"--kubelet-client-key=" + o.PKI.Key(pki.KubeletClient),
+			"--kubelet-certificate-authority=" + cmp.Or(o.Own.KubeletCAs, o.PKI.Trust(pki.KubeletCA)),
+			"--kubelet-client-certificate=" + cmp.Or(o.Own.KubeletPair, o.PKI.Cert(pki.KubeletClient)),
+			"--kubelet-client-key=" + cmp.Or(o.Own.KubeletPair, o.PKI.Key(pki.KubeletClient)),
 			// Upstream tries the hostname first, which small networks can't resolve.
 			"--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname",
 

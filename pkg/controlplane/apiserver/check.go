@@ -13,7 +13,8 @@ import (
 func CheckArg(item string) error {
 	return flags.Check(options.NewServerRunOptions().Flags(), item,
 		flags.Ours("advertise-address bind-address tls-cert-file tls-private-key-file client-ca-file token-auth-file authorization-mode "+
-			"proxy-client-cert-file proxy-client-key-file requestheader-client-ca-file etcd-servers etcd-cafile etcd-certfile etcd-keyfile"),
+			"proxy-client-cert-file proxy-client-key-file requestheader-client-ca-file etcd-servers etcd-cafile etcd-certfile etcd-keyfile "+
+			"kubelet-certificate-authority kubelet-client-certificate kubelet-client-key"),
 		flags.Reserved{Names: "secure-port", Why: "use the option https-listen-port"},
 		flags.Reserved{Names: "service-cluster-ip-range", Why: "use the option service-cidr"},
 		flags.Reserved{Names: "service-account-signing-key-file service-account-signing-endpoint", Why: "use the option service-account-key-file"},

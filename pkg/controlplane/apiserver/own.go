@@ -16,6 +16,8 @@ type Own struct {
 	ServingPair, ClientCA, ServiceAccountKey string
 	// ProxyPair and ProxyCA go together.
 	ProxyPair, ProxyCA string
+	// KubeletCAs holds the cluster's too.
+	KubeletPair, KubeletCAs string
 }
 
 // apply sets what flags can't say. The files have been judged.

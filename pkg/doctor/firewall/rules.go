@@ -38,6 +38,12 @@ type Chain struct {
 	rules []rule
 }
 
+// WithoutPolicy accepts what no rule drops.
+func (c Chain) WithoutPolicy() Chain {
+	c.drops = false
+	return c
+}
+
 // HasChain tells whether some chain's name starts with prefix.
 func (t Table) HasChain(prefix string) bool {
 	return slices.ContainsFunc(t.Chains, func(c Chain) bool { return strings.HasPrefix(c.Name, prefix) })

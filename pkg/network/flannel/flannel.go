@@ -1,5 +1,5 @@
 // Package flannel carries pods' packets between nodes, with flannel's VXLAN
-// backend. All that it sets up outlasts the process.
+// or host-gw backend. All that it sets up outlasts the process.
 package flannel
 
 import (
@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/flannel-io/flannel/pkg/backend"
+	"github.com/flannel-io/flannel/pkg/backend/hostgw"
 	"github.com/flannel-io/flannel/pkg/backend/vxlan"
 	"github.com/flannel-io/flannel/pkg/subnet/kube"
 	"github.com/vishvananda/netlink"
@@ -23,6 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"appliance/pkg/config"
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
@@ -31,9 +33,8 @@ import (
 )
 
 const (
-	// These two are flannel's defaults.
-	port     = 8472
-	linkName = "flannel.1"
+	// port is flannel's default.
+	port = 8472
 	// annotations starts those by which the nodes find each other.
 	annotations = "flannel.alpha.coreos.com"
 	confFile    = datadir.Run + "/flannel.json"
@@ -47,6 +48,11 @@ type Options struct {
 	NodeName string
 	Address  netip.Addr
 	Pods     netip.Prefix
+	// SecondAddress and SecondPods are in the other family, or zero.
+	SecondAddress netip.Addr
+	SecondPods    netip.Prefix
+	// Backend is empty for VXLAN.
+	Backend config.Backend
 	// Optional keeps a link that can't be made from holding up or ending the process.
 	Optional bool
 }
@@ -57,8 +63,12 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err := opts.prepare(); err != nil {
 		return err
 	}
-	config := opts.PKI.Client(pki.Overlay, opts.ServerURL)
-	client, err := coreclient.NewForConfig(config)
+	if opts.Backend == config.BackendNone {
+		// A link of flannel's may be the user's own, so it stays.
+		return h.Idle(ctx, "off")
+	}
+	access := opts.PKI.Client(pki.Overlay, opts.ServerURL)
+	client, err := coreclient.NewForConfig(access)
 	if err != nil {
 		return err
 	}
@@ -68,7 +78,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}); err != nil {
 		return err
 	}
-	if err := peers.Watch(ctx, config, opts.NodeName, func(alone bool) bool {
+	if err := peers.Watch(ctx, access, opts.NodeName, func(alone bool) bool {
 		if alone {
 			h.ReadyWith("off until the cluster has another node")
 		}
@@ -84,6 +94,9 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	h.Check(opts.checkAddress)
+	if opts.Backend == config.BackendHostGW {
+		return h.Idle(ctx, fmt.Sprint("routes at ", opts.Address))
+	}
 	return h.Idle(ctx, fmt.Sprint("VXLAN at ", netip.AddrPortFrom(opts.Address, port)))
 }
 
@@ -104,8 +117,10 @@ func (o Options) start(attempt context.Context, nodes coreclient.NodeInterface) 
 }
 
 func (o Options) checkAddress(context.Context) error {
-	if _, err := host.LinkWith(o.Address); err != nil || host.IsStandIn(o.Address) {
-		return fmt.Errorf("the other nodes can't reach this one at %s; restart appliance once the machine has its address", o.Address)
+	for _, address := range []netip.Addr{o.Address, o.SecondAddress} {
+		if address.IsValid() && (host.HasAddress(address) != nil || host.IsStandIn(address)) {
+			return fmt.Errorf("the other nodes can't reach this one at %s; give the machine an %s address on their network", address, config.FamilyOf(address))
+		}
 	}
 	return nil
 }
@@ -113,13 +128,16 @@ func (o Options) checkAddress(context.Context) error {
 // prepare leaves the settings where flannel looks for them.
 func (o Options) prepare() error {
 	type backendConf struct {
-		Type string
+		Type config.Backend
 		Port int
 	}
+	plan := config.Network{Pods: o.Pods, SecondPods: o.SecondPods}
+	four, six := plan.Only(config.IPv4).Pods, plan.Only(config.IPv6).Pods
 	conf, err := json.Marshal(struct {
-		Network netip.Prefix
-		Backend backendConf
-	}{o.Pods, backendConf{"vxlan", port}})
+		EnableIPv4, EnableIPv6 bool
+		Network, IPv6Network   netip.Prefix `json:",omitzero"`
+		Backend                backendConf
+	}{four.IsValid(), six.IsValid(), four, six, backendConf{cmp.Or(o.Backend, config.BackendVXLAN), port}})
 	if err != nil {
 		return err
 	}
@@ -132,6 +150,10 @@ func (o Options) register(ctx context.Context) (backend.Network, error) {
 	if err != nil {
 		return nil, err
 	}
+	plan := config.Network{Pods: o.Pods, SecondPods: o.SecondPods}
+	if least := config.LeastIPv6MTU + plan.Overhead(); plan.Only(config.IPv6).Pods.IsValid() && o.Backend != config.BackendHostGW && link.MTU < least {
+		return nil, fmt.Errorf("%s has an MTU of %d, and IPv6 in VXLAN needs %d; raise it, or use the backend host-gw", link.Name, link.MTU, least)
+	}
 	subnets, err := kube.NewSubnetManager(ctx, "", o.PKI.Kubeconfig(pki.Overlay), annotations, confFile, false)
 	if err != nil {
 		return nil, err
@@ -140,8 +162,12 @@ func (o Options) register(ctx context.Context) (backend.Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	address := net.IP(o.Address.AsSlice())
-	overlay, err := vxlan.New(subnets, &backend.ExternalInterface{Iface: &link, IfaceName: link.Name, IfaceAddr: address, ExtAddr: address})
+	four, six := net.IP(config.IPv4.First(o.Address, o.SecondAddress).AsSlice()), net.IP(config.IPv6.First(o.Address, o.SecondAddress).AsSlice())
+	newBackend := vxlan.New
+	if o.Backend == config.BackendHostGW {
+		newBackend = hostgw.New
+	}
+	overlay, err := newBackend(subnets, &backend.ExternalInterface{Iface: &link, IfaceName: link.Name, IfaceAddr: four, ExtAddr: four, IfaceV6Addr: six, ExtV6Addr: six})
 	if err != nil {
 		return nil, err
 	}
@@ -157,10 +183,12 @@ func (o Options) prepareNode(ctx context.Context, nodes coreclient.NodeInterface
 	}
 	// It would take over the link of this machine's former Node, with its MAC. The
 	// other nodes drop that MAC when that Node is deleted.
-	if old, err := netlink.LinkByName(linkName); err == nil && !strings.Contains(node.Annotations[annotations+"/backend-data"], old.Attrs().HardwareAddr.String()) {
-		if err := netlink.LinkDel(old); err != nil {
-			return fmt.Errorf("removing the old link %s: %w", linkName, err)
-		}
+	known := node.Annotations[annotations+"/backend-data"] + node.Annotations[annotations+"/backend-v6-data"]
+	if o.Backend == config.BackendHostGW {
+		known = ""
+	}
+	if err := removeLinksBut(known); err != nil {
+		return err
 	}
 	// It panics on a Node that has no annotations.
 	if len(node.Annotations) == 0 {
@@ -168,6 +196,18 @@ func (o Options) prepareNode(ctx context.Context, nodes coreclient.NodeInterface
 		_, err = nodes.Patch(ctx, o.NodeName, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
 	}
 	return err
+}
+
+// removeLinksBut keeps those of VXLAN whose MAC is in the text. Their routes go with them.
+func removeLinksBut(macs string) error {
+	for _, name := range []string{"flannel.1", "flannel-v6.1"} {
+		if old, err := netlink.LinkByName(name); err == nil && !strings.Contains(macs, old.Attrs().HardwareAddr.String()) {
+			if err := netlink.LinkDel(old); err != nil {
+				return fmt.Errorf("removing the old link %s: %w", name, err)
+			}
+		}
+	}
+	return nil
 }
 
 // explain goes by the text, as flannel doesn't always wrap the kernel's errors.

@@ -27,10 +27,15 @@ type (
 		Capabilities capabilities `json:"capabilities,omitzero"`
 	}
 	ipam struct {
-		Type    string       `json:"type"`
-		Subnet  netip.Prefix `json:"subnet"`
-		Routes  []route      `json:"routes"`
-		DataDir string       `json:"dataDir"`
+		Type   string       `json:"type"`
+		Subnet netip.Prefix `json:"subnet"`
+		// Ranges has the other family's subnet.
+		Ranges  [][]share `json:"ranges,omitzero"`
+		Routes  []route   `json:"routes"`
+		DataDir string    `json:"dataDir"`
+	}
+	share struct {
+		Subnet netip.Prefix `json:"subnet"`
 	}
 	route struct {
 		Dst string `json:"dst"`
@@ -42,15 +47,19 @@ type (
 
 // cniConfig gives each pod a routed link of its own. A bridge would need the
 // module br_netfilter, which then filters the machine's other bridges too.
-func cniConfig(subnet netip.Prefix, mtu int) ([]byte, error) {
+func cniConfig(subnets []netip.Prefix, mtu int) ([]byte, error) {
+	// On disk, each power cut could leak the addresses that were in use.
+	addresses := ipam{Type: "host-local", Subnet: subnets[0], DataDir: datadir.Run + "/addresses"}
+	for i, subnet := range subnets {
+		addresses.Routes = append(addresses.Routes, route{Dst: netip.PrefixFrom(subnet.Addr(), 0).Masked().String()})
+		if i > 0 {
+			addresses.Ranges = append(addresses.Ranges, []share{{subnet}})
+		}
+	}
 	text, err := json.MarshalIndent(confList{
 		CNIVersion: "1.0.0", Name: "appliance",
 		Plugins: []plugin{
-			{Type: "ptp", MTU: mtu, IPAM: ipam{
-				Type: "host-local", Subnet: subnet, Routes: []route{{Dst: "0.0.0.0/0"}},
-				// On disk, each power cut could leak the addresses that were in use.
-				DataDir: datadir.Run + "/addresses",
-			}},
+			{Type: "ptp", MTU: mtu, IPAM: addresses},
 			{Type: "portmap", Backend: "nftables", Capabilities: capabilities{PortMappings: true}},
 		},
 	}, "", "  ")

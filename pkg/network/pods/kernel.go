@@ -7,23 +7,37 @@ import (
 	"net/netip"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 	"k8s.io/component-helpers/node/util/sysctl"
 	"sigs.k8s.io/knftables"
+
+	"appliance/pkg/node/host"
 )
 
 const table = "appliance"
 
-// kernel is what pods need of the machine's routing and firewall.
+// kernel is what pods need of the machine's routing and firewall, in one family.
 type kernel struct {
 	pods, services netip.Prefix
-	mtu            int
-	nft            knftables.Interface
+	// address is the node's. Only IPv6 needs it.
+	address netip.Addr
+	mtu     int
+	nft     knftables.Interface
+	// servicesOnly leaves the pods' range to another CNI.
+	servicesOnly bool
+}
+
+func (k kernel) family() knftables.Family {
+	if k.pods.Addr().Is6() {
+		return knftables.IPv6Family
+	}
+	return knftables.IPv4Family
 }
 
 // ensure puts back what is missing. It starts no program if nothing is.
 func (k kernel) ensure(ctx context.Context) error {
-	if err := enableForwarding(); err != nil {
+	if err := k.enableForwarding(); err != nil {
 		return fmt.Errorf("turning on IP forwarding: %w", err)
 	}
 	if err := k.addRoutes(); err != nil {
@@ -42,27 +56,60 @@ func (k kernel) writeRules(ctx context.Context) error {
 	return nil
 }
 
-func enableForwarding() error {
-	const key = "net/ipv4/ip_forward"
-	settings := sysctl.New()
+func (k kernel) enableForwarding() error {
+	key, settings := "net/ipv4/ip_forward", sysctl.New()
+	if k.family() == knftables.IPv6Family {
+		key = "net/ipv6/conf/all/forwarding"
+	}
 	if value, err := settings.GetSysctl(key); err == nil && value == 1 {
 		return nil
+	}
+	if k.family() == knftables.IPv6Family {
+		keepHearingRouters(settings)
 	}
 	return settings.SetSysctl(key, 1)
 }
 
-func (k kernel) addRoutes() error {
-	lo, err := netlink.LinkByName("lo")
-	if err != nil {
-		return err
+// keepHearingRouters saves the default route: a machine that forwards drops those
+// that routers have announced, but on an interface whose accept_ra is 2.
+func keepHearingRouters(settings sysctl.Interface) {
+	links, _ := net.Interfaces()
+	for _, link := range links {
+		key := "net/ipv6/conf/" + link.Name + "/accept_ra"
+		if value, err := settings.GetSysctl(key); err == nil && value == 1 && !host.LeadsToContainers(link.Name) {
+			_ = settings.SetSysctl(key, 2) // it may have gone
+		}
 	}
+}
+
+func (k kernel) addRoutes() error {
 	// A program on the node needs some route to a Service before the proxy's rules
 	// see its packet, and there may be no default route. They then route it anew.
-	if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(k.services), LinkIndex: lo.Attrs().Index, MTU: k.mtu}); err != nil {
-		return err
+	if link, found := k.serviceLink(); found {
+		if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(k.services), LinkIndex: link.Index, MTU: k.mtu}); err != nil {
+			return err
+		}
 	}
 	// Packets for a pod that is gone must not leave by the default route.
-	return netlink.RouteReplace(&netlink.Route{Dst: ipNet(k.pods), Type: unix.RTN_UNREACHABLE})
+	nowhere := &netlink.Route{Dst: ipNet(k.pods), Type: unix.RTN_UNREACHABLE}
+	if !k.servicesOnly {
+		return netlink.RouteReplace(nowhere)
+	}
+	// It is there only after another backend. IPv6 would take the CNI's own route for the one that is meant.
+	if found, _ := netlink.RouteListFiltered(nl.GetIPFamily(nowhere.Dst.IP), nowhere, netlink.RT_FILTER_DST|netlink.RT_FILTER_TYPE); len(found) > 0 {
+		return netlink.RouteDel(&found[0])
+	}
+	return nil
+}
+
+// serviceLink is the node's own for IPv6, where the kernel takes a route through lo for a refusal.
+func (k kernel) serviceLink() (link net.Interface, found bool) {
+	if k.family() == knftables.IPv6Family {
+		link, err := host.LinkWith(k.address)
+		return link, err == nil
+	}
+	// Linux gives lo this index in every namespace.
+	return net.Interface{Index: 1}, true
 }
 
 func ipNet(prefix netip.Prefix) *net.IPNet {
@@ -78,6 +125,8 @@ func (k kernel) masquerade() *knftables.Transaction {
 	tx.Add(&knftables.Table{})
 	tx.Add(chain)
 	tx.Flush(chain)
-	tx.Add(&knftables.Rule{Chain: chain.Name, Rule: fmt.Sprintf("ip saddr %[1]s ip daddr != %[1]s masquerade fully-random", k.pods)})
+	if !k.servicesOnly {
+		tx.Add(&knftables.Rule{Chain: chain.Name, Rule: fmt.Sprintf("%[1]s saddr %[2]s %[1]s daddr != %[2]s masquerade fully-random", k.family(), k.pods)})
+	}
 	return tx
 }

@@ -5,7 +5,10 @@ package pods
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"net/netip"
+	"os"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,17 +16,13 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/knftables"
 
+	"appliance/pkg/config"
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
 )
 
-const (
-	// A pod's MTU is fixed when it starts, so it leaves room for a VXLAN header
-	// whether or not the cluster has a second node by then.
-	overlayHeader = 50
-	// A firewall that reloads flushes every table, ours too.
-	repairEvery = 10 * time.Second
-)
+// A firewall that reloads flushes every table, ours too.
+const repairEvery = 10 * time.Second
 
 // Options configures the pod network.
 type Options struct {
@@ -31,53 +30,99 @@ type Options struct {
 	Client         *rest.Config
 	NodeName       string
 	Pods, Services netip.Prefix
+	// SecondPods and SecondServices are in the other family, or zero.
+	SecondPods, SecondServices netip.Prefix
+	// Addresses are the node's.
+	Addresses []netip.Addr
 	// LinkMTU is that of the node's own interface.
 	LinkMTU int
+	// OtherCNI leaves all to that but the way to Services.
+	OtherCNI bool
+}
+
+// mtu is fixed when a pod starts, so it leaves room for a VXLAN header
+// whether or not the cluster has a second node, and that backend, by then.
+func (o Options) mtu() int {
+	plan := config.Network{Pods: o.Pods, SecondPods: o.SecondPods}
+	if slices.Contains(plan.Families(), config.IPv6) {
+		return max(o.LinkMTU-plan.Overhead(), config.LeastIPv6MTU)
+	}
+	return o.LinkMTU - plan.Overhead()
 }
 
 // Run is the component.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
-	nft, err := knftables.New(knftables.IPv4Family, table, knftables.UseNetlink)
+	ensure, err := opts.prepareKernel(ctx)
 	if err != nil {
 		return err
 	}
-	k := kernel{pods: opts.Pods, services: opts.Services, mtu: opts.LinkMTU - overlayHeader, nft: nft}
-	if err := errors.Join(k.writeRules(ctx), k.ensure(ctx)); err != nil {
-		return err
+	note := "left to a CNI of your own"
+	if opts.OtherCNI {
+		if err := os.Remove(confFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	} else {
+		subnets, err := awaitSubnets(ctx, h, opts)
+		if err != nil {
+			return err
+		}
+		conf, err := cniConfig(subnets, opts.mtu())
+		if err != nil {
+			return err
+		}
+		if err := datadir.WriteFile(confFile, conf, 0o644); err != nil {
+			return err
+		}
+		note = "pods get " + config.JoinRanges(subnets...)
 	}
-	subnet, err := awaitSubnet(ctx, h, opts)
-	if err != nil {
-		return err
-	}
-	config, err := cniConfig(subnet, k.mtu)
-	if err != nil {
-		return err
-	}
-	if err := datadir.WriteFile(confFile, config, 0o644); err != nil {
-		return err
-	}
-	return h.Keep(ctx, "the kernel to take the pod network's settings", repairEvery, k.ensure,
-		func() string { return "pods get " + subnet.String() })
+	return h.Keep(ctx, "the kernel to take the pod network's settings", repairEvery, ensure, func() string { return note })
 }
 
-// awaitSubnet has no deadline, as the controller-manager that hands subnets out
+// prepareKernel gives what repairs its work.
+func (o Options) prepareKernel(ctx context.Context) (ensure lifecycle.Probe, err error) {
+	kernels := slices.DeleteFunc([]kernel{{pods: o.Pods, services: o.Services}, {pods: o.SecondPods, services: o.SecondServices}},
+		func(k kernel) bool { return !k.pods.IsValid() })
+	for i := range kernels {
+		k := &kernels[i]
+		k.address, k.mtu, k.servicesOnly = config.FamilyOf(k.pods.Addr()).First(o.Addresses...), o.mtu(), o.OtherCNI
+		if k.nft, err = knftables.New(k.family(), table, knftables.UseNetlink); err != nil {
+			return nil, err
+		}
+		if err := errors.Join(k.writeRules(ctx), k.ensure(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	return func(ctx context.Context) (err error) {
+		for _, k := range kernels {
+			err = errors.Join(err, k.ensure(ctx))
+		}
+		return err
+	}, nil
+}
+
+// awaitSubnets has no deadline, as the controller-manager that hands subnets out
 // may itself be waiting for others.
-func awaitSubnet(ctx context.Context, h *lifecycle.Handle, opts Options) (subnet netip.Prefix, err error) {
+func awaitSubnets(ctx context.Context, h *lifecycle.Handle, opts Options) (subnets []netip.Prefix, err error) {
 	opts.Client.QPS = -1 // the wait paces itself
 	client, err := coreclient.NewForConfig(opts.Client)
 	if err != nil {
-		return subnet, err
+		return nil, err
 	}
 	err = h.WaitForOthers(ctx, "this node's share of the pod range", func(ctx context.Context) error {
 		node, err := client.Nodes().Get(ctx, opts.NodeName, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		if node.Spec.PodCIDR == "" {
+		if len(node.Spec.PodCIDRs) == 0 {
 			return errors.New("the controller-manager has not set the Node's podCIDR")
 		}
-		subnet, err = netip.ParsePrefix(node.Spec.PodCIDR)
-		return err
+		subnets = make([]netip.Prefix, len(node.Spec.PodCIDRs))
+		for i, text := range node.Spec.PodCIDRs {
+			if subnets[i], err = netip.ParsePrefix(text); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	return subnet, err
+	return subnets, err
 }

@@ -4,10 +4,12 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,9 +17,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/kubernetes/pkg/proxy"
 	"k8s.io/kubernetes/pkg/proxy/apis/config"
 	"k8s.io/kubernetes/pkg/proxy/apis/config/scheme"
 	"k8s.io/kubernetes/pkg/proxy/healthcheck"
+	"k8s.io/kubernetes/pkg/proxy/metaproxier"
 	"k8s.io/kubernetes/pkg/proxy/nftables"
 	"k8s.io/kubernetes/pkg/proxy/util"
 	"sigs.k8s.io/knftables"
@@ -40,6 +44,9 @@ type Options struct {
 	NodeName string
 	Address  netip.Addr
 	Pods     netip.Prefix
+	// SecondAddress and SecondPods are in the other family, or zero.
+	SecondAddress netip.Addr
+	SecondPods    netip.Prefix
 }
 
 func settings() *config.KubeProxyConfiguration {
@@ -49,7 +56,7 @@ func settings() *config.KubeProxyConfiguration {
 		// The bit that kube-proxy and other CNIs agree on.
 		NFTables: config.KubeProxyNFTablesConfiguration{MasqueradeBit: new(int32(14))},
 		// NodePorts answer on every address but loopback, so also on a new one.
-		NodePortAddresses: []string{util.IPv4ZeroCIDR},
+		NodePortAddresses: []string{util.IPv4ZeroCIDR, util.IPv6ZeroCIDR},
 	}
 }
 
@@ -66,20 +73,28 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err := broadcaster.StartRecordingToSinkWithContext(ctx); err != nil {
 		return err
 	}
-	// It is never served, only asked.
-	health := healthcheck.NewProxyHealthServer("", lateAfter, nil)
-	proxier, err := nftables.NewProxier(ctx, settings(), corev1.IPv4Protocol, util.NewDetectLocalByCIDR(opts.Pods.String()),
-		opts.NodeName, opts.Address.AsSlice(), broadcaster.NewRecorder(scheme.Scheme, "kube-proxy"), health, false)
+	recorder := broadcaster.NewRecorder(scheme.Scheme, "kube-proxy")
+	first, err := startHalf(ctx, h, opts.NodeName, opts.Address, opts.Pods, recorder)
 	if err != nil {
 		return err
 	}
-
-	// The loop can't be stopped, and begins by reporting a write that it didn't make.
-	go proxier.SyncLoop()
-	if err := h.Wait(ctx, "its loop", writtenSince(health, time.Time{})); err != nil {
+	halves, proxier := []half{first}, first.proxier
+	if opts.SecondPods.IsValid() {
+		second, err := startHalf(ctx, h, opts.NodeName, opts.SecondAddress, opts.SecondPods, recorder)
+		if err != nil {
+			return err
+		}
+		if halves = append(halves, second); opts.Pods.Addr().Is6() {
+			slices.Reverse(halves)
+		}
+		proxier = metaproxier.NewMetaProxier(halves[0].proxier, halves[1].proxier)
+	}
+	written := func(ctx context.Context) (err error) {
+		for _, half := range halves {
+			err = cmp.Or(err, half.written(ctx))
+		}
 		return err
 	}
-	written := writtenSince(health, health.Health().LastUpdated)
 	zone := &topology{proxier: proxier}
 	feed(ctx, client, opts.NodeName, proxier, zone)
 	if err := h.Wait(ctx, "the Services' rules", written); err != nil {
@@ -87,7 +102,35 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 	h.Check(written)
 	h.Ready()
-	return repair(ctx, zone.rewriteAll)
+	return repair(ctx, halves, zone.rewriteAll)
+}
+
+// half is the proxy of one family.
+type half struct {
+	proxier proxy.Provider
+	table   knftables.Interface
+	// written passes while the kernel has the current rules.
+	written lifecycle.Probe
+}
+
+func startHalf(ctx context.Context, h *lifecycle.Handle, nodeName string, address netip.Addr, pods netip.Prefix, recorder events.EventRecorder) (started half, err error) {
+	family, nftFamily := corev1.IPv4Protocol, knftables.IPv4Family
+	if pods.Addr().Is6() {
+		family, nftFamily = corev1.IPv6Protocol, knftables.IPv6Family
+	}
+	if started.table, err = knftables.New(nftFamily, table, knftables.UseNetlink); err != nil {
+		return started, err
+	}
+	// It is never served, only asked.
+	health := healthcheck.NewProxyHealthServer("", lateAfter, nil)
+	if started.proxier, err = nftables.NewProxier(ctx, settings(), family, util.NewDetectLocalByCIDR(pods.String()), nodeName, address.AsSlice(), recorder, health, false); err != nil {
+		return started, err
+	}
+	// The loop can't be stopped, and begins by reporting a write that it didn't make.
+	go started.proxier.SyncLoop()
+	err = h.Wait(ctx, "its loop", writtenSince(health, time.Time{}))
+	started.written = writtenSince(health, health.Health().LastUpdated)
+	return started, err
 }
 
 func writtenSince(health *healthcheck.ProxyHealthServer, since time.Time) lifecycle.Probe {
@@ -101,18 +144,17 @@ func writtenSince(health *healthcheck.ProxyHealthServer, since time.Time) lifecy
 
 // repair notices that a firewall's reload has flushed the table. Left to itself,
 // upstream would find out at the next change of a Service, or after an hour.
-func repair(ctx context.Context, rewriteAll func()) error {
-	nft, err := knftables.New(knftables.IPv4Family, table, knftables.UseNetlink)
-	if err != nil {
-		return err
-	}
+func repair(ctx context.Context, halves []half, rewriteAll func()) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(checkEvery):
 		}
-		if chains, err := nft.List(ctx, "chains"); err != nil || len(chains) == 0 {
+		if slices.ContainsFunc(halves, func(h half) bool {
+			chains, err := h.table.List(ctx, "chains")
+			return err != nil || len(chains) == 0
+		}) {
 			rewriteAll()
 		}
 	}

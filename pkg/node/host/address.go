@@ -12,46 +12,59 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"appliance/pkg/config"
 )
 
 // noDefaultRoute is the metric of an interface that has none.
 const noDefaultRoute = math.MaxInt
 
-// candidate is an IPv4 address on an interface that is up.
+// candidate is a lasting address on an interface that is up.
 type candidate struct {
 	link    string
 	address netip.Addr
-	// metric is that of the best default route through the interface.
+	// metric is that of the best default route through the interface, in the address's family.
 	metric int
 }
 
-// NodeAddress picks the address that the node advertises: that of the default
+// survey is the machine's network at one moment.
+type survey struct {
+	candidates []candidate
+	links      []net.Interface
+}
+
+// NodeAddress picks the IPv4 address that the node advertises: that of the default
 // route's interface, or else of the first real interface. A machine with none
 // gets a private address on a bridge of its own.
 func NodeAddress() (netip.Addr, error) {
-	if address, found, err := FindAddress(); found || err != nil {
-		return address, err
-	}
-	address, err := ensureBridge()
-	if err != nil {
-		return netip.Addr{}, fmt.Errorf("this machine has no IPv4 address, and making the bridge %s for one failed: %w; give an interface an address", bridgeName, err)
-	}
-	return address, nil
+	place, err := Rules{Families: []config.Family{config.IPv4}}.Take()
+	return place.Address(), err
 }
 
 // FindAddress is NodeAddress without the bridge, so it changes nothing.
 func FindAddress() (address netip.Addr, found bool, err error) {
-	candidates, err := listCandidates()
-	if err != nil {
-		return netip.Addr{}, false, fmt.Errorf("listing this machine's addresses: %w", err)
+	s, err := takeSurvey()
+	address, found = choose(s.where(config.IPv4, ""))
+	return address, found, err
+}
+
+// where takes an empty link for any.
+func (s survey) where(family config.Family, link string) []candidate {
+	return slices.DeleteFunc(slices.Clone(s.candidates), func(c candidate) bool {
+		return !family.Has(c.address) || !c.address.IsGlobalUnicast() || link != "" && c.link != link
+	})
+}
+
+func (s survey) find(address netip.Addr) (candidate, bool) {
+	if i := slices.IndexFunc(s.candidates, func(c candidate) bool { return c.address == address }); i >= 0 {
+		return s.candidates[i], true
 	}
-	address, found = choose(candidates)
-	return address, found, nil
+	return candidate{metric: noDefaultRoute}, false
 }
 
 func choose(candidates []candidate) (netip.Addr, bool) {
 	usable := slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool {
-		return !c.address.IsGlobalUnicast() || c.metric == noDefaultRoute && isContainerLink(c.link)
+		return !c.address.IsGlobalUnicast() || c.metric == noDefaultRoute && LeadsToContainers(c.link)
 	})
 	if len(usable) == 0 {
 		return netip.Addr{}, false
@@ -59,9 +72,9 @@ func choose(candidates []candidate) (netip.Addr, bool) {
 	return slices.MinFunc(usable, func(a, b candidate) int { return cmp.Compare(a.metric, b.metric) }).address, true
 }
 
-// isContainerLink knows the interfaces that lead to containers and virtual
+// LeadsToContainers knows the interfaces that lead to containers and virtual
 // machines on this host, where no other node can be.
-func isContainerLink(name string) bool {
+func LeadsToContainers(name string) bool {
 	prefixes := []string{
 		bridgeName, "cni", "flannel", "veth", "kube-", "cali", "cilium", "vxlan.calico", "tunl",
 		"docker", "br-", "podman", "virbr", "lxcbr", "lxdbr", "incusbr",
@@ -69,36 +82,55 @@ func isContainerLink(name string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-func listCandidates() ([]candidate, error) {
-	links, err := net.Interfaces()
-	if err != nil {
-		return nil, err
+func takeSurvey() (s survey, err error) {
+	var addresses []netlink.Addr
+	var routes []netlink.Route
+	if s.links, err = net.Interfaces(); err == nil {
+		addresses, err = listAddresses()
 	}
-	routes, err := netlink.RouteList(nil, unix.AF_INET)
+	if err == nil || errors.Is(err, netlink.ErrDumpInterrupted) {
+		routes, err = netlink.RouteList(nil, netlink.FAMILY_ALL)
+	}
 	// An interrupted dump is complete enough: it raced with a route change.
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
-		return nil, err
+		return survey{}, fmt.Errorf("listing this machine's addresses: %w", err)
 	}
-	var candidates []candidate
-	for _, link := range links {
+	for _, link := range s.links {
 		if link.Flags&net.FlagUp == 0 || link.Flags&net.FlagLoopback != 0 {
 			continue
 		}
-		addresses, err := link.Addrs()
-		if err != nil {
-			return nil, err
-		}
-		for _, address := range parseAddresses(addresses) {
-			if address.Is4() {
-				candidates = append(candidates, candidate{link.Name, address, defaultMetric(routes, link.Index)})
+		for _, a := range addresses {
+			// For IPv4, the first flag means a secondary address, which lasts like any other.
+			address := addressOf(a.IP)
+			if a.LinkIndex == link.Index && (address.Is4() || a.Flags&(unix.IFA_F_TEMPORARY|unix.IFA_F_DEPRECATED) == 0) {
+				s.candidates = append(s.candidates, candidate{link.Name, address, defaultMetric(routes, link.Index, address)})
 			}
 		}
 	}
-	return candidates, nil
+	return s, nil
 }
 
-func defaultMetric(routes []netlink.Route, linkIndex int) int {
-	metric := noDefaultRoute
+// listAddresses leaves out those of IPv6 that can't be used yet.
+func listAddresses() (all []netlink.Addr, err error) {
+	// A dump that raced with a pod's start or end may lack any address.
+	for range 5 {
+		if all, err = netlink.AddrList(nil, netlink.FAMILY_ALL); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			break
+		}
+	}
+	return slices.DeleteFunc(all, func(a netlink.Addr) bool { return a.Flags&unix.IFA_F_TENTATIVE != 0 }), err
+}
+
+func addressOf(ip net.IP) netip.Addr {
+	address, _ := netip.AddrFromSlice(ip)
+	return address.Unmap()
+}
+
+func defaultMetric(routes []netlink.Route, linkIndex int, address netip.Addr) int {
+	metric, family := noDefaultRoute, unix.AF_INET
+	if address.Is6() {
+		family = unix.AF_INET6
+	}
 	for _, route := range routes {
 		if route.Dst != nil {
 			if length, _ := route.Dst.Mask.Size(); length > 0 {
@@ -106,30 +138,24 @@ func defaultMetric(routes []netlink.Route, linkIndex int) int {
 			}
 		}
 		isHop := func(hop *netlink.NexthopInfo) bool { return hop.LinkIndex == linkIndex }
-		if route.LinkIndex == linkIndex || slices.ContainsFunc(route.MultiPath, isHop) {
+		if route.Family == family && (route.LinkIndex == linkIndex || slices.ContainsFunc(route.MultiPath, isHop)) {
 			metric = min(metric, route.Priority)
 		}
 	}
 	return metric
 }
 
-func parseAddresses(addresses []net.Addr) []netip.Addr {
-	var parsed []netip.Addr
-	for _, address := range addresses {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-			parsed = append(parsed, prefix.Addr())
-		}
+// SourceTowards is the address from which this machine would send to another, or zero.
+func SourceTowards(other netip.Addr) netip.Addr {
+	if routes, _ := netlink.RouteGet(other.AsSlice()); len(routes) > 0 {
+		return addressOf(routes[0].Src)
 	}
-	return parsed
+	return netip.Addr{}
 }
 
 // HasAddress fails unless one of this machine's interfaces has the address.
 func HasAddress(address netip.Addr) error {
-	all, err := net.InterfaceAddrs()
-	if err != nil {
-		return err
-	}
-	if !slices.Contains(parseAddresses(all), address) {
+	if _, err := LinkWith(address); err != nil {
 		return errors.New("no interface has it; bring the network up, or correct the option that names it")
 	}
 	return nil

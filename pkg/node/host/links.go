@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -16,26 +17,24 @@ import (
 // The apiserver refuses to advertise loopback, since pods can't reach it there.
 // The stand-in is a bridge because any kernel that can run pods has that kind
 // of link, and not all have dummy. It stays when the process ends, as pods do.
-const (
-	bridgeName    = "appliance0"
-	bridgeAddress = config.StandIn
-)
+const bridgeName = "appliance0"
 
-func ensureBridge() (netip.Addr, error) {
+func ensureBridge(address netip.Addr) error {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name = bridgeName
 	if err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs}); err != nil && !errors.Is(err, unix.EEXIST) {
-		return netip.Addr{}, err
+		return err
 	}
 	bridge, err := netlink.LinkByName(bridgeName)
 	if err != nil {
-		return netip.Addr{}, err
+		return err
 	}
-	address := netip.MustParseAddr(bridgeAddress)
-	if err := netlink.AddrReplace(bridge, &netlink.Addr{IPNet: netlink.NewIPNet(address.AsSlice())}); err != nil {
-		return netip.Addr{}, err
+	standIn := &netlink.Addr{IPNet: netlink.NewIPNet(address.AsSlice())}
+	if address.Is6() {
+		// With no carrier, the search for a duplicate would never end.
+		standIn.Flags = unix.IFA_F_NODAD
 	}
-	return address, netlink.LinkSetUp(bridge)
+	return errors.Join(netlink.AddrReplace(bridge, standIn), netlink.LinkSetUp(bridge))
 }
 
 // EnsureLoopback brings lo up, which it isn't in a new network namespace.
@@ -51,7 +50,7 @@ func EnsureLoopback() error {
 }
 
 // IsStandIn tells whether the address is the one for a machine that has none.
-func IsStandIn(address netip.Addr) bool { return address.String() == bridgeAddress }
+func IsStandIn(address netip.Addr) bool { return address == config.FamilyOf(address).StandIn() }
 
 // MTU is that of the interface that has the address.
 func MTU(address netip.Addr) (int, error) {
@@ -61,15 +60,12 @@ func MTU(address netip.Addr) (int, error) {
 
 // LinkWith finds the interface that has the address.
 func LinkWith(address netip.Addr) (net.Interface, error) {
-	links, err := net.Interfaces()
-	if err != nil {
-		return net.Interface{}, err
-	}
-	for _, link := range links {
-		// A pod's link may vanish between the two calls.
-		if addresses, err := link.Addrs(); err == nil && slices.Contains(parseAddresses(addresses), address) {
-			return link, nil
+	all, err := listAddresses()
+	if i := slices.IndexFunc(all, func(a netlink.Addr) bool { return addressOf(a.IP) == address }); i >= 0 {
+		var link *net.Interface
+		if link, err = net.InterfaceByIndex(all[i].LinkIndex); err == nil {
+			return *link, nil
 		}
 	}
-	return net.Interface{}, fmt.Errorf("no interface has the address %s", address)
+	return net.Interface{}, cmp.Or(err, fmt.Errorf("no interface has the address %s", address))
 }

@@ -25,10 +25,8 @@ func UserNoProxy(getenv func(string) string) string {
 // over what is zero or already there, so it may be given its own result.
 func NoProxy(user string, network config.Network, name string, addresses []netip.Addr) string {
 	wanted := append(strings.Split(user, ","), "localhost", "127.0.0.0/8", "::1")
-	for _, prefix := range []netip.Prefix{network.Pods, network.Services} {
-		if prefix.IsValid() {
-			wanted = append(wanted, prefix.String())
-		}
+	for _, prefix := range append(network.PodRanges(), network.ServiceRanges()...) {
+		wanted = append(wanted, prefix.String())
 	}
 	if network.Domain != "" {
 		wanted = append(wanted, "."+network.Domain)

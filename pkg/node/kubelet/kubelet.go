@@ -56,7 +56,11 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	defer ended(nil)
 	go func() { ended(app.Run(forever, s, dependencies, feature.DefaultFeatureGate)) }()
 
-	if err := h.Wait(running, "the Node to be Ready", nodeReady(client.Nodes(), opts.NodeName, started)); err != nil {
+	wait, what := h.Wait, "the Node to be Ready"
+	if opts.OtherCNI {
+		wait, what = h.WaitForOthers, what+", which takes a CNI of your own"
+	}
+	if err := wait(running, what, nodeReady(client.Nodes(), opts.NodeName, started)); err != nil {
 		return err
 	}
 	h.Check(nodeReady(client.Nodes(), opts.NodeName, time.Time{}))

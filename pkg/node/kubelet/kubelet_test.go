@@ -20,7 +20,7 @@ func TestNodeIP(t *testing.T) {
 		for address := range strings.FieldsSeq(list) {
 			addresses = append(addresses, netip.MustParseAddr(address))
 		}
-		if got := nodeIP(addresses); got != want {
+		if got := nodeIP(addresses, false); got != want {
 			t.Errorf("%s: got %s", list, got)
 		}
 	}

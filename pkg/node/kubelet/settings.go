@@ -1,7 +1,9 @@
 package kubelet
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,9 +26,17 @@ type Options struct {
 	Addresses []netip.Addr
 	// Taints are set if the kubelet is the one to register the Node.
 	Taints []corev1.Taint
+	// IPv6First is for a cluster whose first ranges are IPv6.
+	IPv6First bool
+	// CloudProvider is empty, or external.
+	CloudProvider string
+	// OtherCNI lets the Node take as long as that does to come.
+	OtherCNI bool
 
 	ServerURL string
 	PKI       pki.Store
+	// ClientCAs, if set, is a file that stands in for the cluster's CA.
+	ClientCAs string
 	// RuntimeSocket is containerd's.
 	RuntimeSocket   string
 	VolumePluginDir string
@@ -39,6 +49,8 @@ type Options struct {
 	// OOMScore and MaxOpenFiles are what the process may give itself.
 	OOMScore     int32
 	MaxOpenFiles int64
+
+	Own Own
 }
 
 func (o Options) settings() (*options.KubeletServer, error) {
@@ -46,7 +58,8 @@ func (o Options) settings() (*options.KubeletServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.HostnameOverride, s.NodeIP, s.RegisterWithTaints = o.NodeName, nodeIP(o.Addresses), o.Taints
+	s.HostnameOverride, s.NodeIP, s.RegisterWithTaints = o.NodeName, nodeIP(o.Addresses, o.IPv6First), o.Taints
+	s.CloudProvider = o.CloudProvider
 	s.KubeConfig = o.PKI.Kubeconfig(pki.Node)
 	s.ContainerRuntimeEndpoint = "unix://" + o.RuntimeSocket
 	// It is made if missing, and the default lies in /usr, often read-only.
@@ -58,7 +71,7 @@ func (o Options) settings() (*options.KubeletServer, error) {
 	s.Port, s.ReadOnlyPort = Port, 0
 	s.TLSCertFile, s.TLSPrivateKeyFile = o.PKI.Cert(pki.KubeletServer), o.PKI.Key(pki.KubeletServer)
 	s.Authentication.Anonymous.Enabled, s.Authentication.Webhook.Enabled = false, true
-	s.Authentication.X509.ClientCAFile = o.PKI.Trust(pki.ClusterCA)
+	s.Authentication.X509.ClientCAFile = cmp.Or(o.ClientCAs, o.PKI.Trust(pki.ClusterCA))
 	s.Authorization.Mode = config.KubeletAuthorizationModeWebhook
 	health := netip.MustParseAddrPort(HealthAddress)
 	s.HealthzBindAddress, s.HealthzPort = health.Addr().String(), int32(health.Port())
@@ -73,14 +86,17 @@ func (o Options) settings() (*options.KubeletServer, error) {
 		"nodefs.available": "5%", "nodefs.inodesFree": "5%",
 		"imagefs.available": "5%", "imagefs.inodesFree": "5%",
 	}
-	return s, nil
+	return s, o.Own.apply(s)
 }
 
-// nodeIP is the first address of each family, IPv4 first: the kubelet takes no
-// more, and the cluster's ranges are IPv4.
-func nodeIP(addresses []netip.Addr) string {
+// nodeIP is the first address of each family, the cluster's own first: the kubelet takes no more.
+func nodeIP(addresses []netip.Addr, ipv6First bool) string {
 	var chosen []string
-	for _, inFamily := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6} {
+	families := []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6}
+	if ipv6First {
+		slices.Reverse(families)
+	}
+	for _, inFamily := range families {
 		for _, address := range addresses {
 			if inFamily(address) {
 				chosen = append(chosen, address.String())

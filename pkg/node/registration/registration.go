@@ -15,8 +15,10 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"appliance/pkg/config"
 	"appliance/pkg/join"
 	"appliance/pkg/lifecycle"
+	"appliance/pkg/node/marks"
 )
 
 const role = "node-role.kubernetes.io/control-plane"
@@ -25,9 +27,11 @@ func taint() corev1.Taint { return corev1.Taint{Key: role, Effect: corev1.TaintE
 
 // Options configures the registration.
 type Options struct {
-	Client      *rest.Config
-	NodeName    string
-	Schedulable bool
+	Client        *rest.Config
+	NodeName      string
+	Schedulable   bool
+	Marks         marks.Marks
+	CloudProvider config.CloudProvider
 }
 
 // Taints are those of a server's Node.
@@ -60,12 +64,12 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 func register(ctx context.Context, nodes coreclient.NodeInterface, opts Options) error {
 	node, err := nodes.Get(ctx, opts.NodeName, metav1.GetOptions{})
 	if errors.IsNotFound(err) {
-		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: opts.NodeName}}
+		node = opts.Marks.New(opts.NodeName, opts.CloudProvider)
 		_, err = nodes.Create(ctx, asServer(node, opts.Schedulable), metav1.CreateOptions{})
 	} else if err == nil && node.Annotations[join.KeyAnnotation] != "" {
 		err = fmt.Errorf("the name %[1]s is held by an agent; start with another --node-name, or run `appliance kubectl delete node %[1]s`", node.Name)
 	} else if err == nil {
-		if want := asServer(node, opts.Schedulable); !equality.Semantic.DeepEqual(node, want) {
+		if want := asServer(opts.Marks.On(node), opts.Schedulable); !equality.Semantic.DeepEqual(node, want) {
 			_, err = nodes.Update(ctx, want, metav1.UpdateOptions{})
 		}
 	}

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"path/filepath"
 
 	"github.com/containerd/containerd/v2/cmd/containerd/server/config"
@@ -20,6 +21,12 @@ const (
 	Endpoint = "unix://" + Socket
 	// Namespace holds what the CRI sees.
 	Namespace = "k8s.io"
+
+	configVersion = 4
+	criRuntime    = "io.containerd.cri.v1.runtime"
+	// runc is the default runtime's name, and runcShim what runs all that are like it.
+	runc     = "runc"
+	runcShim = "io.containerd.runc.v2"
 )
 
 // Options configures containerd.
@@ -35,6 +42,9 @@ type Options struct {
 	SystemdCgroups bool
 	// KeepOOMScores is for a process that may not lower them.
 	KeepOOMScores bool
+	// PauseImage, if set, stands in for the built-in one.
+	PauseImage string
+	DropIns    DropIns
 }
 
 // The types below are the part of containerd's config file that we set. Those
@@ -88,17 +98,17 @@ type (
 		StatsPeriod   string    `toml:"stats_collect_period"`
 		CNI           cniConfig `toml:"cni"`
 		Containerd    struct {
-			Runtimes struct {
-				Runc runcConfig `toml:"runc"`
-			} `toml:"runtimes"`
+			Default  string                   `toml:"default_runtime_name,omitempty"`
+			Runtimes map[string]handlerConfig `toml:"runtimes"`
 		} `toml:"containerd"`
 	}
 	cniConfig struct {
 		BinDirs          []string `toml:"bin_dirs"`
+		BinDir           string   `toml:"bin_dir,omitempty"`
 		ConfDir          string   `toml:"conf_dir"`
 		InternalLoopback bool     `toml:"use_internal_loopback"`
 	}
-	runcConfig struct {
+	handlerConfig struct {
 		Type    string      `toml:"runtime_type"`
 		Options runcOptions `toml:"options"`
 	}
@@ -111,11 +121,11 @@ type (
 
 func (o Options) file() configFile {
 	f := configFile{
-		Version: 4, Root: o.Root, State: stateDir,
+		Version: configVersion, Root: o.Root, State: stateDir,
 		// containerd runs on without any other plugin that fails.
 		Required: []string{
 			"io.containerd.metadata.v1.bolt", "io.containerd.snapshotter.v1." + o.Snapshotter,
-			"io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime", "io.containerd.grpc.v1.cri",
+			"io.containerd.cri.v1.images", criRuntime, "io.containerd.grpc.v1.cri",
 			"io.containerd.server.v1.grpc", "io.containerd.server.v1.ttrpc",
 		},
 		// Nothing serves containerd's metrics, and the first would panic if etcd
@@ -140,7 +150,7 @@ func (o Options) file() configFile {
 	p.Diff.SyncFS = true
 	p.Images = imagesConfig{Snapshotter: o.Snapshotter, LocalPull: true, SyncFS: true}
 	p.Transfer.Unpack = []unpackConfig{{platforms.DefaultString(), o.Snapshotter}}
-	p.Images.Pinned.Sandbox = payload.PauseImage
+	p.Images.Pinned.Sandbox = cmp.Or(o.PauseImage, payload.PauseImage)
 
 	p.Runtime = runtimeConfig{
 		KeepOOMScores: o.KeepOOMScores,
@@ -148,18 +158,35 @@ func (o Options) file() configFile {
 		StatsPeriod: "10s",
 		CNI:         cniConfig{BinDirs: []string{o.BinDir, "/opt/cni/bin"}, ConfDir: o.CNIConfDir, InternalLoopback: true},
 	}
-	p.Runtime.Containerd.Runtimes.Runc = runcConfig{
-		Type:    "io.containerd.runc.v2",
-		Options: runcOptions{BinaryName: filepath.Join(o.BinDir, payload.Runc), Root: stateDir + "/runc", SystemdCgroup: o.SystemdCgroups},
+	p.Runtime.Containerd.Runtimes = map[string]handlerConfig{}
+	for _, name := range append(o.DropIns.Runtimes(), runc) {
+		if cmp.Or(o.DropIns.known.Containerd.Runtimes[name].Type, runcShim) == runcShim {
+			p.Runtime.Containerd.Runtimes[name] = handlerConfig{
+				Type:    runcShim,
+				Options: runcOptions{BinaryName: filepath.Join(o.BinDir, payload.Runc), Root: stateDir + "/runc", SystemdCgroup: o.SystemdCgroups},
+			}
+		}
 	}
 	return f
 }
 
 func (o Options) config() (*config.Config, error) {
-	text, err := toml.Marshal(o.file())
+	file := o.file()
+	text, err := toml.Marshal(file)
 	if err != nil {
 		return nil, err
 	}
 	var c config.Config
-	return &c, toml.Unmarshal(text, &c)
+	if err := toml.Unmarshal(text, &c); err != nil {
+		return nil, err
+	}
+	o.DropIns.layOver(&c)
+	// The built-in plugins must still be found.
+	cni := file.Plugins.Runtime.CNI
+	merge(c.Plugins, table{criRuntime: table{"cni": table{"bin_dirs": append(cni.BinDirs, o.DropIns.known.CNI.BinDirs...)}}})
+	// The kubelet has one cgroup driver for all, and a drop-in is often copied from another kind of machine.
+	for name := range file.Plugins.Runtime.Containerd.Runtimes {
+		merge(c.Plugins, table{criRuntime: table{"containerd": table{"runtimes": table{name: table{"options": table{"SystemdCgroup": o.SystemdCgroups}}}}}})
+	}
+	return &c, nil
 }

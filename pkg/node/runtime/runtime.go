@@ -30,7 +30,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 	logging.ShowContainerdInfo(h.Log.Logger)
 
-	connection, err := grpc.NewClient(Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	connection, err := connect()
 	if err != nil {
 		return err
 	}
@@ -45,6 +45,10 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return h.Idle(ctx, "each container gets a copy of its image, as the data directory's file system can't carry overlayfs")
 	}
 	return h.Idle(ctx, "")
+}
+
+func connect() (*grpc.ClientConn, error) {
+	return grpc.NewClient(Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
 }
 
 // start does what upstream's command does, but for taking over the signals.

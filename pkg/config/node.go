@@ -1,0 +1,125 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	kubeletapis "k8s.io/kubelet/pkg/apis"
+)
+
+// MaxMarks limits a node's labels, and its taints.
+const MaxMarks = 100
+
+// Node configures this machine's kubelet and containerd.
+type Node struct {
+	Labels        []string `yaml:"node-label"`
+	Taints        []string `yaml:"node-taint"`
+	Interface     string   `yaml:"flannel-iface,omitempty"`
+	KubeletConfig string   `yaml:"kubelet-config,omitempty"`
+	KubeletArgs   ArgList  `yaml:"kubelet-arg"`
+	PauseImage    string   `yaml:"pause-image,omitempty"`
+	DropInDir     string   `yaml:"containerd-config-dir"`
+
+	// Files is empty until ReadFiles.
+	Files NodeFiles `yaml:"-"`
+}
+
+// CloudProvider says who tells the cluster about its machines.
+type CloudProvider string
+
+// CloudExternal is a cloud-controller-manager that the user installs.
+const CloudExternal CloudProvider = "external"
+
+func nodeOptions() []option {
+	args := list("kubelet-arg", "`flag` for upstream's kubelet, as NAME=VALUE",
+		func(c *Config) *[]string { return (*[]string)(&c.Node.KubeletArgs) }, parseArg)
+	args.keepCommas = true
+	return []option{
+		list("node-label", "`label` of this node, as KEY=VALUE", func(c *Config) *[]string { return &c.Node.Labels }, checked(ParseLabel)),
+		list("node-taint", "`taint` of this node, as KEY=VALUE:EFFECT or KEY:EFFECT", func(c *Config) *[]string { return &c.Node.Taints }, checked(ParseTaint)),
+		scalar("flannel-iface", "`interface` for pods' packets between nodes, whose address is also the default node-ip",
+			func(c *Config) *string { return &c.Node.Interface }, parseInterface),
+		path("kubelet-config", "`file` with a KubeletConfiguration, laid over ours",
+			func(c *Config) *string { return &c.Node.KubeletConfig }),
+		args,
+		scalar("pause-image", "`image` that holds each pod's namespaces, in place of the built-in one",
+			func(c *Config) *string { return &c.Node.PauseImage }, parseImage),
+		path("containerd-config-dir", "`directory` of drop-ins for containerd's configuration, named *.toml",
+			func(c *Config) *string { return &c.Node.DropInDir }),
+	}
+}
+
+// checked keeps the text that parse accepts.
+func checked[T Label | corev1.Taint](parse func(string) (T, error)) func(string) (string, error) {
+	return func(text string) (string, error) {
+		_, err := parse(text)
+		return text, err
+	}
+}
+
+// Label is one of a Node's.
+type Label struct{ Key, Value string }
+
+// ParseLabel accepts those that Kubernetes lets a node give itself.
+func ParseLabel(text string) (Label, error) {
+	label, err := parsePair(text, "a label; write KEY=VALUE")
+	prefix, _, hasPrefix := strings.Cut(label.Key, "/")
+	isReserved := hasPrefix && (strings.HasSuffix("."+prefix, ".kubernetes.io") || strings.HasSuffix("."+prefix, ".k8s.io"))
+	switch {
+	case err != nil:
+	case isReserved && !kubeletapis.IsKubeletLabel(label.Key):
+		err = fmt.Errorf("no node may give itself the label %s; choose another prefix, or use `appliance kubectl label node`", label.Key)
+	case slices.Contains([]string{corev1.LabelHostname, corev1.LabelOSStable, corev1.LabelArchStable}, label.Key):
+		err = fmt.Errorf("the kubelet sets the label %s; leave it out", label.Key)
+	}
+	return label, err
+}
+
+// ParseTaint reads one as kubectl writes it.
+func ParseTaint(text string) (corev1.Taint, error) {
+	pair, effect, _ := strings.Cut(text, ":")
+	label, err := parsePair(pair, "a taint; write KEY=VALUE:EFFECT")
+	if err != nil {
+		return corev1.Taint{}, err
+	}
+	taint := corev1.Taint{Key: label.Key, Value: label.Value}
+	taint.Effect, err = oneOf("a taint's effect", corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)(strings.TrimSpace(effect))
+	return taint, err
+}
+
+func parsePair(text, what string) (Label, error) {
+	key, value, _ := strings.Cut(text, "=")
+	label := Label{strings.TrimSpace(key), strings.TrimSpace(value)}
+	if len(validation.IsQualifiedName(label.Key))+len(validation.IsValidLabelValue(label.Value)) > 0 {
+		return Label{}, fmt.Errorf("%.400q is not %s, each of at most 63 letters, digits, '-', '_' and '.'; the key may have a prefix like example.com/", text, what)
+	}
+	return label, nil
+}
+
+func parseInterface(text string) (string, error) {
+	if len(text) > 15 || strings.ContainsAny(text, "/: ") || strings.ContainsFunc(text, isGarbled) {
+		return "", fmt.Errorf("%q is not an interface's name; give one that `ip link` lists", text)
+	}
+	return text, nil
+}
+
+func (n Node) check(found *placed) {
+	tooMany := fmt.Errorf("more than %d items; shorten the list", MaxMarks)
+	if len(n.Labels) > MaxMarks {
+		found.add("node-label", tooMany)
+	}
+	if len(n.Taints) > MaxMarks {
+		found.add("node-taint", tooMany)
+	}
+}
+
+func parseCloudProvider(text string) (CloudProvider, error) {
+	if !strings.EqualFold(text, string(CloudExternal)) {
+		return "", errors.New("upstream has no provider built in; write external, and install your cloud's controller-manager as an addon")
+	}
+	return CloudExternal, nil
+}

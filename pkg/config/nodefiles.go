@@ -1,0 +1,59 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"appliance/pkg/textfile"
+)
+
+// maxDropIns limits containerd's.
+const maxDropIns = 100
+
+// NodeFiles are the texts that a node's options name. They are part of the
+// configuration, so a process that starts over keeps them.
+type NodeFiles struct {
+	// Kubelet is zero without kubelet-config.
+	Kubelet File
+	DropIns []File
+}
+
+// File is UTF-8 with \n, however it was saved.
+type File struct{ Path, Text string }
+
+// ReadFiles fills in Files with all that it can read.
+func (n *Node) ReadFiles() (all error) {
+	n.Files = NodeFiles{}
+	if n.KubeletConfig != "" {
+		n.Files.Kubelet, all = readFile(n.KubeletConfig, tidy)
+	}
+	entries, err := os.ReadDir(n.DropInDir)
+	if err != nil && (!errors.Is(err, fs.ErrNotExist) || n.DropInDir != Default().Node.DropInDir) {
+		return errors.Join(all, fmt.Errorf("%s: %w", n.DropInDir, explain(err)))
+	}
+	for _, entry := range entries {
+		if !isDropIn(entry, ".toml") {
+			continue
+		}
+		if len(n.Files.DropIns) == maxDropIns {
+			return errors.Join(all, fmt.Errorf("%s: more than %d drop-ins; merge some", n.DropInDir, maxDropIns))
+		}
+		file, err := readFile(filepath.Join(n.DropInDir, entry.Name()), func(raw []byte) string { return strings.Join(textfile.Lines(raw), "\n") })
+		if all = errors.Join(all, err); err == nil {
+			n.Files.DropIns = append(n.Files.DropIns, file)
+		}
+	}
+	return all
+}
+
+func readFile(path string, decode func([]byte) string) (File, error) {
+	raw, err := readBounded(path)
+	if err != nil {
+		return File{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return File{path, decode(raw)}, nil
+}

@@ -1,0 +1,70 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+const (
+	// graceSeconds is a pod's default.
+	graceSeconds = 30
+	removalLimit = time.Minute
+)
+
+// RemoveLaterThan removes each sandbox that a wrong clock has dated after limit, or that has such a
+// container. The kubelet would never probe those, and would take them for newer than all that it starts.
+// It makes them anew.
+func RemoveLaterThan(ctx context.Context, limit time.Time, log *logrus.Entry) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, removalLimit)
+	defer cancel()
+	connection, err := connect()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, connection.Close()) }()
+	client := cri.NewRuntimeServiceClient(connection)
+	sandboxes, err := client.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
+	if err != nil {
+		return err
+	}
+	all, err := client.ListContainers(ctx, &cri.ListContainersRequest{})
+	if err != nil {
+		return err
+	}
+	var removing sync.WaitGroup
+	for _, sandbox := range sandboxes.GetItems() {
+		containers := slices.DeleteFunc(slices.Clone(all.GetContainers()), func(c *cri.Container) bool { return c.GetPodSandboxId() != sandbox.GetId() })
+		if sandbox.GetCreatedAt() <= limit.UnixNano() && !slices.ContainsFunc(containers, func(c *cri.Container) bool { return c.GetCreatedAt() > limit.UnixNano() }) {
+			continue
+		}
+		removing.Go(func() {
+			pod := sandbox.GetMetadata().GetNamespace() + "/" + sandbox.GetMetadata().GetName()
+			if err := remove(ctx, client, sandbox.GetId(), containers); err != nil {
+				log.WithError(err).Warnf("can't remove the containers of %s, which are dated in the future", pod)
+			} else {
+				log.Infof("removed the containers of %s, which were dated in the future", pod)
+			}
+		})
+	}
+	removing.Wait()
+	return nil
+}
+
+func remove(ctx context.Context, client cri.RuntimeServiceClient, sandbox string, containers []*cri.Container) error {
+	var stopping sync.WaitGroup
+	for _, c := range containers {
+		stopping.Go(func() {
+			// What this doesn't end, the removal kills.
+			_, _ = client.StopContainer(ctx, &cri.StopContainerRequest{ContainerId: c.GetId(), Timeout: graceSeconds})
+		})
+	}
+	stopping.Wait()
+	_, err := client.RemovePodSandbox(ctx, &cri.RemovePodSandboxRequest{PodSandboxId: sandbox})
+	return err
+}

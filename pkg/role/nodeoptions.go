@@ -1,0 +1,32 @@
+package role
+
+import (
+	"errors"
+	"slices"
+
+	"appliance/pkg/config"
+	"appliance/pkg/node/kubelet"
+	"appliance/pkg/node/marks"
+	"appliance/pkg/node/runtime"
+)
+
+// NodeChecks are those of Checks that an agent needs.
+func NodeChecks() []config.Check {
+	return []config.Check{{Option: "kubelet-arg", Judge: kubelet.CheckArg}}
+}
+
+// ReadNodeFiles puts the kubelet's and containerd's files into c, and lists what is wrong with them.
+func ReadNodeFiles(c *config.Config) error {
+	unread := c.Node.ReadFiles()
+	_, mistakes := runtime.ReadDropIns(c.Node.Files.DropIns)
+	own := kubeletSettings(c.Node)
+	// Load has told of these.
+	own.Args = slices.DeleteFunc(slices.Clone(own.Args), func(item string) bool { return kubelet.CheckArg(item) != nil })
+	return errors.Join(unread, mistakes, own.Check())
+}
+
+func kubeletSettings(c config.Node) kubelet.Own {
+	return kubelet.Own{File: c.Files.Kubelet, Args: c.KubeletArgs}
+}
+
+func (n *node) marks() marks.Marks { return marks.Of(n.config.Node, n.dropIns.Runtimes()) }
