@@ -69,7 +69,11 @@ func (s *Supervisor) Run(ctx context.Context) error {
 	case cause = <-s.failed:
 	}
 	log := s.opts.Log.WithField("component", "supervisor")
-	log.Info("stopping")
+	if cause == nil {
+		log.Info("stopping")
+	} else {
+		log.Info("stopping: ", cause)
+	}
 	close(s.stopping)
 	defer time.AfterFunc(s.opts.StopTimeout*2/3, cancelAll).Stop()
 	if stuck := s.awaitStop(); len(stuck) > 0 {
