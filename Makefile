@@ -62,6 +62,7 @@ e2e: build
 
 long: build
 	@scripts/setup.sh test
+	@scripts/setup.sh long
 	$(call on-test-hosts,./tests/e2e,-test.timeout=60m -test.run='$(or $(RUN),^TestLong)' $(if $(GUEST),-own-kernel))
 
 bench: build

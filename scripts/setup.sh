@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target lacks: scripts/setup.sh build|run|test|guest|lint
+# Installs what a make target lacks: scripts/setup.sh build|run|test|long|guest|lint
 #
 # System programs come from apt. Go, golangci-lint and the busybox for test
 # images go into .tools/.
@@ -82,11 +82,12 @@ lab=(nft:nftables mount:mount)
 case ${1:-} in
 build) need "${compiler[@]}" ;;
 run) need "${compiler[@]}" "${lab[@]}" ;;
-test) need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps iptables-nft:iptables ;;
+test) need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps ;;
+long) need iptables-nft:iptables ;;
 guest) need qemu-system-x86_64:qemu-system-x86 mmdebstrap:mmdebstrap mkfs.ext4:e2fsprogs /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring ;;
 lint) need shellcheck:shellcheck ;;
 *)
-	echo "usage: scripts/setup.sh build|run|test|guest|lint" >&2
+	echo "usage: scripts/setup.sh build|run|test|long|guest|lint" >&2
 	exit 2
 	;;
 esac
