@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"strings"
 	"testing"
 
+	"appliance/pkg/config"
 	"appliance/pkg/lifecycle"
 	"appliance/tests/testhost"
 )
@@ -81,9 +83,9 @@ func apiHasItsAddresses(t *testing.T, h *testhost.Host) {
 			t.Errorf("at %s: %v", address, err)
 		}
 	}
-	config := tlsConfig(t, h, "cluster-ca", "")
-	config.ServerName = "198.51.100.1"
-	_, err := get(h, config, "https://192.0.2.1:6443/livez")
+	advertised := tlsConfig(t, h, "cluster-ca", "")
+	advertised.ServerName = "198.51.100.1"
+	_, err := get(h, advertised, "https://192.0.2.1:6443/livez")
 	testhost.Must(t, err)
 	h.Until("sh", "-c", "appliance kubectl get endpointslice kubernetes | grep 198.51.100.1")
 	contains(t, h.Run("appliance", "token", "create"), "https://198.51.100.1:6443")
@@ -99,7 +101,13 @@ func rangesAreUsed(t *testing.T, h *testhost.Host) {
 	// The default range is free for nodes.
 	agent := applicant(t, h, "agent", createToken(h))
 	agent.Addresses = at("10.42.0.7")
-	if network, err := agent.Ask(t.Context()); fmt.Sprint(network, err) != "{172.20.0.0/20 172.21.0.0/27 172.21.0.30 cluster.local} <nil>" {
+	want := config.Network{
+		Pods:     netip.MustParsePrefix("172.20.0.0/20"),
+		Services: netip.MustParsePrefix("172.21.0.0/27"),
+		DNS:      netip.MustParseAddr("172.21.0.30"),
+		Domain:   "cluster.local",
+	}
+	if network, err := agent.Ask(t.Context()); err != nil || network != want {
 		t.Errorf("an agent gets %v, %v", network, err)
 	}
 	awaitField(t, h, "node agent", ".spec.podCIDR", "172.20.0.0/26")

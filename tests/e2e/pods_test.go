@@ -66,6 +66,8 @@ func awaitPodsIn(t *testing.T, h *testhost.Host, namespace, selector string, cou
 	testhost.Eventually(t, "the pods with "+selector, func() error {
 		list, err := client.List(t.Context(), metav1.ListOptions{LabelSelector: selector})
 		if err != nil {
+			// The wait may have outlasted a short-lived certificate.
+			client = h.Admin().CoreV1().Pods(namespace)
 			return err
 		}
 		pods = list.Items
