@@ -65,7 +65,7 @@ func TestNoOptionIsAlsoAK3sKeyWithoutMeaning(t *testing.T) {
 }
 
 func TestFurtherMistakes(t *testing.T) {
-	for text, want := range map[string]string{
+	wantOneMistakeEach(t, map[string]string{
 		"certificate-lifetime: 90d":        "like 2160h for 90 days",
 		"certificate-lifetime: 1m":         "from 2m",
 		"verbosity: 8":                     "and so Secrets",
@@ -74,9 +74,5 @@ func TestFurtherMistakes(t *testing.T) {
 		"leader-elect-retry-period: 9s":    "config.yaml:1: leader-elect-retry-period: 10s leave no time",
 
 		"etcd-arg: a=b\netcd-servers: http://a:1": "config.yaml:1: etcd-arg: it is for the embedded etcd",
-	} {
-		if _, got := file(text).load(t); len(got) != 1 || !strings.Contains(got[0], want) {
-			t.Errorf("%q gave %q", text, got)
-		}
-	}
+	})
 }

@@ -49,6 +49,16 @@ func (in input) load(t *testing.T) (Config, []string) {
 	return c, strings.Split(strings.ReplaceAll(err.Error(), dir+"/", ""), "\n")
 }
 
+// wantOneMistakeEach takes files' texts, each with a part of its only mistake.
+func wantOneMistakeEach(t *testing.T, wants map[string]string) {
+	t.Helper()
+	for text, want := range wants {
+		if _, got := file(text).load(t); len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%q gave %q", text, got)
+		}
+	}
+}
+
 func file(text string) input { return input{files: map[string]string{"config.yaml": text}} }
 
 func TestLoad(t *testing.T) {

@@ -30,7 +30,7 @@ func TestRangesOfEitherFamily(t *testing.T) {
 
 func TestMistakesInANodesOptions(t *testing.T) {
 	const six = "cluster-cidr: fd00:42::/56\nservice-cidr: fd00:43::/112\n"
-	for text, want := range map[string]string{
+	wantOneMistakeEach(t, map[string]string{
 		"cluster-cidr: 10.60.0.0/16,10.61.0.0/16":                               "10.61.0.0/16 is a second IPv4 range",
 		"cluster-cidr: fd00::/8":                                                "choose from /48 to /64",
 		"service-cidr: fe80::/112":                                              "can't be routed",
@@ -48,11 +48,7 @@ func TestMistakesInANodesOptions(t *testing.T) {
 		"kubelet-client-certificate: /a.crt":                                    "it goes with kubelet-client-key",
 
 		"node-label: node-role.kubernetes.io/worker=true": "use `appliance kubectl label node`",
-	} {
-		if _, got := file(text).load(t); len(got) != 1 || !strings.Contains(got[0], want) {
-			t.Errorf("%q gave %q", text, got)
-		}
-	}
+	})
 }
 
 func TestANodesFilesAsPeopleSaveThem(t *testing.T) {
