@@ -13,17 +13,23 @@ import (
 // nodeAddress chooses as a start does, but sends nothing and makes no bridge.
 func (f facts) nodeAddress() (netip.Addr, error) {
 	rules := host.Rules{Families: []config.Family{config.IPv4}, NodeIP: f.NodeIP, Interface: f.Interface, Preferred: f.Bound}
-	// A server that is known by name is passed over.
-	if server, err := netip.ParseAddrPort(cmp.Or(strings.TrimPrefix(f.Join, "https://"), f.LastServer)); f.role == Agent {
-		if rules.Preferred = (netip.Addr{}); err == nil {
-			rules.Preferred = host.SourceTowards(server.Addr())
-		}
+	if f.role == Agent {
+		rules.Preferred = f.addressTowardsServer()
 	}
 	place, err := rules.Find()
 	if host.IsStandIn(place.Address()) {
 		return netip.Addr{}, nil
 	}
 	return place.Address(), err
+}
+
+// addressTowardsServer is zero for a server that is known by name, or has no route.
+func (f facts) addressTowardsServer() netip.Addr {
+	server, err := netip.ParseAddrPort(cmp.Or(strings.TrimPrefix(f.Join, "https://"), f.LastServer))
+	if err != nil {
+		return netip.Addr{}
+	}
+	return host.SourceTowards(server.Addr())
 }
 
 func checkAddress(f facts) []Finding {
