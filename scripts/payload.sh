@@ -1,18 +1,22 @@
 #!/usr/bin/env bash
 # Builds the programs that a node runs beside appliance, at the versions that
 # go.mod pins, and packs them for embedding. The Makefile sets the build flags.
+#
+#   scripts/payload.sh [PROGRAMS PACKED]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-out=bin/payload/
-go build -ldflags '-s -w' -o $out \
+out=${1:-bin/payload}/
+packed=${2:-pkg/node/payload/files}
+go build -ldflags '-s -w' -o "$out" \
 	./cmd/pause ./cmd/coredns \
 	github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2 \
 	github.com/containernetworking/plugins/plugins/{main/ptp,ipam/host-local,meta/portmap}
 crictl=$(go list -m -f '{{.Version}}' sigs.k8s.io/cri-tools)
-go build -ldflags "-s -w -X sigs.k8s.io/cri-tools/pkg/version.Version=$crictl" -o $out sigs.k8s.io/cri-tools/cmd/crictl
+go build -ldflags "-s -w -X sigs.k8s.io/cri-tools/pkg/version.Version=$crictl" -o "$out" sigs.k8s.io/cri-tools/cmd/crictl
 # runc enters namespaces and loads seccomp filters in C.
-CGO_ENABLED=1 go build -tags 'seccomp netgo osusergo' -ldflags '-s -w -extldflags -static' -o $out github.com/opencontainers/runc
+CGO_ENABLED=1 go build -tags 'seccomp netgo osusergo' -ldflags '-s -w -extldflags -static' -o "$out" github.com/opencontainers/runc
 
-go build -o bin/pack ./cmd/pack
-bin/pack payload $out pkg/node/payload/files
+# The packer runs here, whichever machine the programs are for.
+GOOS='' GOARCH='' go build -o bin/pack ./cmd/pack
+bin/pack payload "$out" "$packed"

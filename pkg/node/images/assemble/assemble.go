@@ -5,6 +5,7 @@ package assemble
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -22,6 +23,8 @@ import (
 // Image is one program in /bin, and links to it.
 type Image struct {
 	Tag string
+	// Architecture is the program's, as Go names it. It defaults to this machine's.
+	Architecture string
 	// Program is the program's name in /bin, and Content its bytes.
 	Program string
 	Content []byte
@@ -47,7 +50,7 @@ func (i Image) Write(out io.Writer) error {
 		return err
 	}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: i.Config,
+		OS: "linux", Architecture: cmp.Or(i.Architecture, runtime.GOARCH), RootFS: v1.RootFS{Type: "layers"}, Config: i.Config,
 	})
 	if err != nil {
 		return err

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/klauspost/compress/zstd"
+
+	"appliance/pkg/datadir"
+	"appliance/pkg/node/images/assemble"
+)
+
+// placeholder is the one committed file among the payload's.
+const placeholder = "README"
+
+// packPayload names each file NAME.DIGEST.KIND after what goes into it, so a
+// file that is already there is right, and all others are stale.
+func packPayload(from, to string) error {
+	programs, err := os.ReadDir(from)
+	if err != nil {
+		return err
+	}
+	wanted := []string{placeholder}
+	for _, program := range programs {
+		content, err := os.ReadFile(filepath.Join(from, program.Name()))
+		if err != nil {
+			return err
+		}
+		build, err := buildinfo.Read(bytes.NewReader(content))
+		if err != nil {
+			return fmt.Errorf("%s: %w; remove it", filepath.Join(from, program.Name()), err)
+		}
+		name, pack := packer(program.Name(), setting(build, "GOARCH"), content)
+		wanted = append(wanted, name)
+		if exists, _ := datadir.Exists(filepath.Join(to, name)); exists {
+			continue
+		}
+		packed, err := pack()
+		if err != nil {
+			return err
+		}
+		if err := datadir.WriteFile(filepath.Join(to, name), packed, 0o644); err != nil {
+			return err
+		}
+	}
+	present, err := os.ReadDir(to)
+	for _, file := range present {
+		if !slices.Contains(wanted, file.Name()) {
+			err = errors.Join(err, os.Remove(filepath.Join(to, file.Name())))
+		}
+	}
+	return err
+}
+
+func packer(program, architecture string, content []byte) (name string, pack func() ([]byte, error)) {
+	if program != "pause" && program != "coredns" {
+		return fmt.Sprintf("%s.%x.zst", program, sha256.Sum256(content)), func() ([]byte, error) {
+			encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
+			if err != nil {
+				return nil, err
+			}
+			return encoder.EncodeAll(content, nil), nil
+		}
+	}
+	image := assemble.Image{
+		Tag: "appliance.local/" + program + ":builtin", Architecture: architecture, Program: program, Content: content,
+		Config: v1.Config{Entrypoint: []string{"/bin/" + program}, User: "65535:65535"},
+	}
+	digest := sha256.Sum256(fmt.Appendf(slices.Clip(content), "%s %v", image.Tag, image.Config))
+	return fmt.Sprintf("%s.%x.tar", program, digest), func() ([]byte, error) { return archive(image) }
+}
+
+func packBusybox(from, to string) error {
+	image, err := assemble.Busybox("busybox:lab", from)
+	if err != nil {
+		return err
+	}
+	packed, err := archive(image)
+	if err != nil {
+		return err
+	}
+	return datadir.WriteFile(to, packed, 0o644)
+}
+
+func archive(image assemble.Image) ([]byte, error) {
+	var out bytes.Buffer
+	err := image.Write(&out)
+	return out.Bytes(), err
+}
+
+// setting is one of the flags or variables with which a program was built.
+func setting(build *buildinfo.BuildInfo, key string) string {
+	for _, s := range build.Settings {
+		if s.Key == key {
+			return s.Value
+		}
+	}
+	return ""
+}
