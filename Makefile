@@ -8,6 +8,7 @@ SHELL := bash
 PREFIX ?= /usr/local
 FUZZTIME ?= 30s
 ROUNDS ?= 5
+ARCHES ?= amd64 arm64
 
 RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 KUBERNETES := $(shell sed -n 's|^\sk8s.io/kubernetes \(v[0-9.]*\).*|\1|p' go.mod)
@@ -33,7 +34,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install test unit e2e long bench fuzz docs vet lint clean
+.PHONY: build run install licences dist test-dist test unit e2e long bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -49,11 +50,22 @@ run: build
 install: build
 	$(if $(DESTDIR)$(filter $(HOME)%,$(PREFIX)),,$(SUDO)) install -D -m 0755 bin/appliance '$(DESTDIR)$(PREFIX)/bin/appliance'
 
+licences: build
+	packaging/licences.sh bin/appliance bin/payload >bin/third-party-licences.txt
+
+dist:
+	@scripts/setup.sh dist $(ARCHES)
+	@scripts/dist.sh '$(RELEASE)' '$(LDFLAGS)' $(ARCHES)
+
+test-dist: $(if $(wildcard dist/SHA256SUMS),,dist)
+	@scripts/setup.sh test-dist
+	go test -vet=off -count=1 -v ./tests/dist '-dist=$(CURDIR)/dist' '-arches=$(ARCHES)'
+
 test: unit e2e
 
 unit:
 	@scripts/setup.sh test
-	go test -vet=off $$(go list ./pkg/... ./cmd/coredns | grep -vxF $(addprefix -e ,$(RACE)))
+	go test -vet=off $$(go list ./pkg/... ./cmd/coredns ./cmd/pack ./tests/dist | grep -vxF $(addprefix -e ,$(RACE)))
 	CGO_ENABLED=1 go test -vet=off -race $(RACE)
 
 e2e: build
@@ -88,7 +100,7 @@ vet:
 lint:
 	@scripts/setup.sh lint
 	golangci-lint run ./...
-	shellcheck .ci/run scripts/*.sh
+	shellcheck .ci/run scripts/*.sh packaging/*.sh
 
 clean:
-	rm -rf bin .tools pkg/node/payload/files/*.*
+	rm -rf bin dist .tools pkg/node/payload/files/*.*

@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
-# Installs what a make target lacks: scripts/setup.sh build|run|test|long|guest|lint
+# Installs what a make target lacks: scripts/setup.sh build|run|test|long|guest|lint|test-dist|dist ARCH...
 #
-# System programs come from apt. Go, golangci-lint and the busybox for test
-# images go into .tools/.
+# System programs come from apt. Go, golangci-lint, nfpm, other architectures'
+# libseccomp and the busybox for test images go into .tools/.
 set -euo pipefail
 
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
 PATH=$tools/go/bin:$tools/bin:$PATH:/usr/sbin:/sbin
 golangci_lint=2.12.2
+nfpm=v2.48.0
 sudo=()
 ((EUID == 0)) || sudo=(sudo)
 
@@ -76,6 +77,24 @@ need_golangci_lint() {
 	fi
 }
 
+need_nfpm() {
+	[[ $(go version -m "$tools/bin/nfpm" 2>/dev/null) == *"nfpm/v2"?"$nfpm"* ]] ||
+		GOBIN=$tools/bin go install "github.com/goreleaser/nfpm/v2/cmd/nfpm@$nfpm"
+}
+
+# runc has C in it, so each other architecture takes a compiler and libraries.
+need_targets() {
+	local arch triplet
+	# shellcheck source=packaging/target.sh
+	. packaging/target.sh
+	for arch; do
+		triplet=$(gnu_triplet "$arch")
+		is_foreign "$arch" || continue
+		need "$triplet-gcc:gcc-${triplet/_/-}" "/usr/$triplet/lib/libc.a:libc6-dev-$arch-cross" dpkg-source:dpkg-dev gperf:gperf
+		packaging/libseccomp.sh "$arch"
+	done
+}
+
 compiler=(gcc:gcc /usr/include/stdlib.h:libc6-dev /usr/include/seccomp.h:libseccomp-dev pkg-config:pkg-config)
 lab=(nft:nftables mount:mount)
 
@@ -86,13 +105,19 @@ test) need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-lin
 long) need iptables-nft:iptables ;;
 guest) need qemu-system-x86_64:qemu-system-x86 mmdebstrap:mmdebstrap mkfs.ext4:e2fsprogs /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring ;;
 lint) need shellcheck:shellcheck ;;
+dist)
+	need "${compiler[@]}" dpkg-query:dpkg
+	need_targets "${@:2}"
+	;;
+test-dist) need rpm:rpm git:git curl:curl wget:wget ;;
 *)
-	echo "usage: scripts/setup.sh build|run|test|long|guest|lint" >&2
+	echo "usage: scripts/setup.sh build|run|test|long|guest|lint|test-dist|dist ARCH..." >&2
 	exit 2
 	;;
 esac
 need_go
 case $1 in
-run | test) need_busybox ;;
+run | test | test-dist) need_busybox ;;
+dist) need_nfpm ;;
 lint) need_golangci_lint ;;
 esac

@@ -1,0 +1,47 @@
+# scripts/dist.sh runs nfpm in a directory that holds one architecture's files.
+name: appliance
+arch: ${GOARCH}
+version: ${PACKAGE_VERSION}
+version_schema: none
+release: "1"
+section: admin
+priority: optional
+maintainer: The appliance authors
+license: Apache-2.0
+description: |-
+  Kubernetes cluster in one static binary
+  Runs etcd, the control plane, the kubelet and containerd in one process.
+  The package starts nothing: "appliance install server" or "appliance install
+  agent" sets up the service.
+umask: 0o022
+
+contents:
+  - {src: appliance, dst: /usr/bin/appliance, file_info: {mode: 0o755}}
+  - {src: completion.bash, dst: /usr/share/bash-completion/completions/appliance}
+  - {src: completion.fish, dst: /usr/share/fish/vendor_completions.d/appliance.fish}
+
+  - {packager: deb, src: completion.zsh, dst: /usr/share/zsh/vendor-completions/_appliance}
+  - {packager: deb, src: LICENSE, dst: /usr/share/doc/appliance/copyright}
+  - {packager: deb, src: licences.txt, dst: /usr/share/doc/appliance/third-party-licences.txt}
+
+  - {packager: rpm, src: completion.zsh, dst: /usr/share/zsh/site-functions/_appliance}
+  - {packager: rpm, type: dir, dst: /usr/share/licenses/appliance}
+  - {packager: rpm, type: license, src: LICENSE, dst: /usr/share/licenses/appliance/LICENSE}
+  - {packager: rpm, type: license, src: licences.txt, dst: /usr/share/licenses/appliance/third-party-licences.txt}
+
+scripts:
+  postinstall: postinstall.sh
+  preremove: preremove.sh
+
+# For pulling images.
+recommends: [ca-certificates]
+
+overrides:
+  deb:
+    depends: [nftables (>= 1.0.1), netbase, mount]
+  rpm:
+    depends: [nftables >= 1.0.1, /etc/protocols, /usr/bin/mount, /usr/bin/umount]
+
+rpm:
+  # Else the build machine's name is published.
+  buildhost: localhost
