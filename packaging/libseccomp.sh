@@ -18,7 +18,8 @@ cd "$work"
 
 # The empty file stands for a machine with nothing installed.
 touch status
-private=(-qq -o "Dir::State::Lists=$work/lists" -o "Dir::State::Status=$work/status" -o "Dir::Cache=$work"
+printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >no-hooks
+private=(-qq -c "$work/no-hooks" -o "Dir::State::Lists=$work/lists" -o "Dir::State::Status=$work/status" -o "Dir::Cache=$work"
 	-o "APT::Architecture=$arch" -o "APT::Architectures=$arch" -o "APT::Sandbox::User=$(id -un)")
 
 # An update fails if any one source lacks what is asked for; the download decides.
