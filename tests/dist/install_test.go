@@ -137,7 +137,7 @@ func TestARefusedInstallChangesAndRunsNothing(t *testing.T) {
 		{"other architecture", "", "", []string{"release/" + arm64Name}, 1, "give " + amd64Name},
 		{"a package", "release/a.deb", "", []string{"release/a.deb"}, 1, "give " + amd64Name},
 		{"missing", "", "", []string{"server"}, 1, "server doesn't exist"},
-		{"other scheme", "", "", []string{"ftp://127.0.0.1/"}, 1, "give a path"},
+		{"other scheme", "", "", []string{"unknown:///release"}, 1, "give a path"},
 		{"target is a directory", "other/appliance/file", "", []string{"--bin-dir", "other", "release"}, 1, "is a directory"},
 		{"unwritable", "file", "", []string{"--bin-dir", "file/bin", "release"}, 1, "can't write"},
 		{"no source", "", "", nil, 2, "say where"},

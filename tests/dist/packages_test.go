@@ -86,7 +86,8 @@ func TestReleasedRPM(t *testing.T) {
 	forEachTarget(t, func(t *testing.T, a target) {
 		output(t, exec.Command("rpm", "--dbpath", t.TempDir(), "--checksig", a.file(".rpm")))
 		expectText(t, "its name", rpmQuery(t, a, "%{NAME} %{ARCH} %{BUILDHOST}"), "appliance "+a.rpm+" localhost")
-		expectText(t, "Requires", rpmQuery(t, a, "[%{REQUIRENEVRS}\n]"), "nftables >= 1.0.1\n/etc/protocols\n/usr/bin/mount\n/usr/bin/umount")
+		requires, _, _ := strings.Cut(rpmQuery(t, a, "[%{REQUIRENEVRS}\n]"), "rpmlib(")
+		expectText(t, "Requires", requires, "nftables >= 1.0.1\n/etc/protocols\n/usr/bin/mount\n/usr/bin/umount")
 		expectText(t, "%post", rpmQuery(t, a, "%{POSTIN}"), readFile(t, checkout+"packaging/postinstall.sh"))
 		expectText(t, "%preun", rpmQuery(t, a, "%{PREUN}"), readFile(t, checkout+"packaging/preremove.sh"))
 
