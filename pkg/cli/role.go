@@ -37,13 +37,7 @@ func roleCommand(name, short, long string, options []string, run func(context.Co
 
 Each flag is also a key in the config file, and a variable such as
 APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
-		// cobra's own check would quote the argument, which may be a token.
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return fmt.Errorf("%[1]s takes only flags; see `appliance %[1]s --help`", name)
-			}
-			return nil
-		},
+		Args: onlyFlags,
 	}
 	flags := config.AddFlags(command.Flags(), options...).With(checks...)
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -70,6 +64,14 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 		return err
 	}
 	return command
+}
+
+// onlyFlags stands in for cobra's own check, which would quote the argument: it may be a token.
+func onlyFlags(command *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes only flags; see `%s --help`", command.Name(), command.CommandPath())
+	}
+	return nil
 }
 
 // startOver returns nil if the process has been told to stop meanwhile.

@@ -32,7 +32,8 @@ func Run(args []string) int {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		serverCommand(), agentCommand(), tokenCommand(), statusCommand(), kubectlCommand(), crictlCommand(), kubeconfigCommand(),
+		serverCommand(), agentCommand(), installCommand(), stopCommand(), resetCommand(), uninstallCommand(),
+		tokenCommand(), statusCommand(), kubectlCommand(), crictlCommand(), kubeconfigCommand(),
 		certCommand(), addonCommand(), configCommand(), doctorCommand(), labCommand(), versionCommand(),
 	)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {

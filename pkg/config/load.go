@@ -15,6 +15,12 @@ const envPrefix = "APPLIANCE_"
 // The error lists every mistake, one a line. The Config beside it holds all
 // that could be read, for commands that should work in spite of a typo.
 func Load(flags *Flags, getenv func(string) string) (Config, error) {
+	c, found := load(flags, getenv, nil)
+	return c, errors.Join(found.errs...)
+}
+
+// load takes draft, if it isn't nil, for the text of the config file.
+func load(flags *Flags, getenv func(string) string, draft []byte) (Config, mistakes) {
 	found := mistakes{checks: flags.checks}
 	file := flags.file
 	if file == "" && flags.set.Changed("config") {
@@ -30,8 +36,13 @@ func Load(flags *Flags, getenv func(string) string) (Config, error) {
 
 	c := Default()
 	c.Network.DNS = netip.Addr{}
+	if draft != nil {
+		applyYAML(file, draft, &c, &found)
+	}
 	for _, name := range configFiles(file, required, &found) {
-		applyFile(name, &c, &found)
+		if draft == nil || name != file {
+			applyFile(name, &c, &found)
+		}
 	}
 	for _, s := range append(fromEnvironment(getenv), flags.settings()...) {
 		s.apply(&c, &found)
@@ -52,7 +63,7 @@ func Load(flags *Flags, getenv func(string) string) (Config, error) {
 		between.judgeTogether(c)
 	}
 	c.Remarks = found.remarks
-	return c, errors.Join(found.errs...)
+	return c, found
 }
 
 // fromEnvironment passes over unknown APPLIANCE_* variables: Kubernetes itself

@@ -23,9 +23,9 @@ type input struct {
 	args  []string
 }
 
-func (in input) load(t *testing.T) (Config, []string) {
+func (in input) prepare(t *testing.T) (dir string, flags *Flags, getenv func(string) string) {
 	t.Helper()
-	dir := t.TempDir()
+	dir = t.TempDir()
 	for name, text := range in.files {
 		path := filepath.Join(dir, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -36,12 +36,18 @@ func (in input) load(t *testing.T) (Config, []string) {
 		}
 	}
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags := AddFlags(set)
+	flags = AddFlags(set)
 	flags.defaultFile = filepath.Join(dir, "config.yaml")
 	if err := set.Parse(in.args); err != nil {
 		t.Fatal(err)
 	}
-	c, err := Load(flags, func(name string) string { return strings.ReplaceAll(in.env[name], "DIR", dir) })
+	return dir, flags, func(name string) string { return strings.ReplaceAll(in.env[name], "DIR", dir) }
+}
+
+func (in input) load(t *testing.T) (Config, []string) {
+	t.Helper()
+	dir, flags, getenv := in.prepare(t)
+	c, err := Load(flags, getenv)
 	c.DataDir = strings.ReplaceAll(c.DataDir, dir, "DIR")
 	if err == nil {
 		return c, nil

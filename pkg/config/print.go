@@ -9,13 +9,12 @@ import (
 
 // String renders the configuration as a config file that gives it back, but for
 // a token.
-func (c Config) String() string {
-	var text strings.Builder
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	// Every field has a YAML form, and a strings.Builder takes every write.
+func (c Config) String() string { return render(c.tree()) }
+
+// tree has a key and a value for each option that is printed.
+func (c Config) tree() *yaml.Node {
 	var root yaml.Node
-	_ = root.Encode(c)
+	_ = root.Encode(c) // every field has a YAML form
 	for i := 0; i < len(root.Content); i += 2 {
 		switch key, value := root.Content[i].Value, root.Content[i+1]; key {
 		case "cluster-cidr":
@@ -24,7 +23,15 @@ func (c Config) String() string {
 			value.Value = JoinRanges(c.Network.ServiceRanges()...)
 		}
 	}
-	_ = encoder.Encode(&root)
+	return &root
+}
+
+func render(root *yaml.Node) string {
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	// A strings.Builder takes every write.
+	_ = encoder.Encode(root)
 	_ = encoder.Close()
 	return text.String()
 }

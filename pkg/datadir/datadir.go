@@ -78,6 +78,21 @@ func (d Dir) Open() (io.Closer, error) {
 	if err := MakeDir(string(d), 0o711); err != nil {
 		return nil, fmt.Errorf("making the data directory: %w", err)
 	}
+	lock, err := d.Lock()
+	if err != nil {
+		return nil, err
+	}
+	if err := d.ensureFormat(); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}
+
+// ErrLocked says that a process uses the directory.
+var ErrLocked = errors.New("locked by another process")
+
+// Lock is Open for a directory that exists, whatever it holds.
+func (d Dir) Lock() (io.Closer, error) {
 	// The lock is on the directory itself, so taking it writes nothing.
 	lock, err := os.Open(string(d))
 	if err != nil {
@@ -85,11 +100,9 @@ func (d Dir) Open() (io.Closer, error) {
 	}
 	switch err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
 	case errors.Is(err, unix.EWOULDBLOCK):
-		err = fmt.Errorf("data directory %s is locked by another process; stop that one (`appliance status` shows it), or choose another --data-dir", d)
+		err = fmt.Errorf("data directory %s is %w; stop that one (`appliance status` shows it), or choose another --data-dir", d, ErrLocked)
 	case err != nil:
 		err = fmt.Errorf("locking data directory %s: %w; put it on a local file system", d, err)
-	default:
-		err = d.ensureFormat()
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 )
 
 // WriteFile replaces path so that, whenever the power fails, it holds the old
@@ -47,7 +46,7 @@ func replace(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file; choose another path")
 	}
-	dir, prefix := filepath.Dir(path), "."+filepath.Base(path)+".tmp-"
+	dir, prefix := filepath.Dir(path), tempPrefix(path)
 	if err := MakeDir(dir, 0o755); err != nil {
 		return err
 	}
@@ -65,13 +64,12 @@ func replace(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	return SyncDir(dir)
 }
 
+func tempPrefix(path string) string { return "." + filepath.Base(path) + ".tmp-" }
+
 // removeLeftovers clears what an interrupted write of the same file left.
 func removeLeftovers(dir, prefix string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), prefix) {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
-		}
+	for _, path := range startingWith(dir, prefix) {
+		_ = os.Remove(path)
 	}
 }
 

@@ -30,6 +30,7 @@ type Handle struct {
 	wait     *wait
 	note     string
 	check    Probe
+	alive    Probe
 	deadline *time.Timer // nil before the start and once ready
 }
 
@@ -86,6 +87,14 @@ func (h *Handle) Check(probe Probe) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.check = probe
+}
+
+// Alive sets the probe whose lasting failure calls for a restart of the process. So it
+// must not depend on other machines.
+func (h *Handle) Alive(probe Probe) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.alive = probe
 }
 
 // begin marks the start and calls overdue if readiness doesn't follow in time.

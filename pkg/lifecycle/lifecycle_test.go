@@ -323,3 +323,24 @@ func TestKeepIsReadyButWhileItCannotRepair(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyItsOwnProbeCallsForARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var stuck error
+		r := start(t, Component{Name: "a", Run: func(ctx context.Context, h *Handle) error {
+			h.Check(func(context.Context) error { return errors.New("no quorum") })
+			h.Alive(func(context.Context) error { return stuck })
+			return h.Idle(ctx, "")
+		}}, Barrier("b", "a"))
+		<-r.Passed("b")
+		if err := r.Alive(t.Context()); err != nil {
+			t.Error(err)
+		}
+		stuck = errors.New("stuck")
+		if err := r.Alive(t.Context()); err == nil || err.Error() != "a: stuck" {
+			t.Error(err)
+		}
+		r.stop()
+		<-r.done
+	})
+}

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -58,6 +59,32 @@ func (s *Supervisor) Status(ctx context.Context) []Status {
 		ready[status.Name] = status.State == Ready
 	}
 	return statuses
+}
+
+// Alive fails if one of the probes that Handle.Alive was given does.
+func (s *Supervisor) Alive(ctx context.Context) error {
+	for _, h := range s.handles {
+		h.mu.Lock()
+		probe := h.alive
+		h.mu.Unlock()
+		if probe == nil {
+			continue
+		}
+		if err := probe(ctx); err != nil {
+			return fmt.Errorf("%s: %w", h.component.Name, err)
+		}
+	}
+	return nil
+}
+
+// Passed is closed when the component is first ready. For an unknown one it is nil.
+func (s *Supervisor) Passed(name string) <-chan struct{} {
+	for _, h := range s.handles {
+		if h.component.Name == name {
+			return h.firstReady
+		}
+	}
+	return nil
 }
 
 func (h *Handle) status(ctx context.Context) Status {

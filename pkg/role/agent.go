@@ -16,7 +16,6 @@ import (
 	"appliance/pkg/datadir"
 	"appliance/pkg/join"
 	"appliance/pkg/join/balancer"
-	"appliance/pkg/join/token"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
 	"appliance/pkg/node/kubelet"
@@ -38,7 +37,7 @@ func Agent(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	if hasJoined, _ := datadir.Exists(a.dir.Membership()); hasJoined {
 		fit = "host"
 	}
-	return a.run(ctx, "agent", append([]lifecycle.Component{
+	return a.run(ctx, "agent", "node", append([]lifecycle.Component{
 		{Name: "clock", Run: a.watchClock},
 		{Name: "host", After: []string{"clock"}, Run: a.prepareHost},
 		{Name: "join", After: []string{"host"}, Run: a.runJoin},
@@ -68,8 +67,8 @@ func balancerPort() host.Port {
 // prepareHost finds out who this agent is and whom it joins. Its address is left
 // until the server answers, as only then is the network known to be up.
 func (a *agent) prepareHost(ctx context.Context, h *lifecycle.Handle) (err error) {
-	if isServer, err := datadir.Exists(a.pki.Key(pki.ClusterCA)); isServer || err != nil {
-		return cmp.Or(err, fmt.Errorf("data directory %s is a server's; run `appliance server`, or choose another --data-dir", a.dir))
+	if err := CheckAgent(a.config); err != nil {
+		return err
 	}
 	if a.applicant, err = a.findApplicant(h); err != nil {
 		return err
@@ -98,9 +97,6 @@ func (a *agent) findApplicant(h *lifecycle.Handle) (join.Agent, error) {
 		h.Log.WithError(err).Info("going on without a token")
 	} else if err != nil {
 		return applicant, err
-	}
-	if applicant.Server == "" || !applicant.HasJoined && applicant.Token == (token.Token{}) {
-		return applicant, errors.New("this machine has joined no cluster, so it needs --join and --token; `appliance token create` on the server prints the command")
 	}
 	applicant.Name, err = nodeName(cmp.Or(a.config.NodeName, last.Name))
 	return applicant, err

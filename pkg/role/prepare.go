@@ -1,9 +1,7 @@
 package role
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -16,11 +14,8 @@ import (
 
 // prepareHost finds out who and where this server is, and secures its ports.
 func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err error) {
-	if s.config.Join != "" {
-		return errors.New("join is set, and a server can't join another; run `appliance agent`, or remove the option")
-	}
-	if isAgent, err := datadir.Exists(s.dir.Membership()); isAgent || err != nil {
-		return cmp.Or(err, fmt.Errorf("data directory %s is an agent's; run `appliance agent`, or choose another --data-dir", s.dir))
+	if err := CheckServer(s.config); err != nil {
+		return err
 	}
 	if s.token, err = s.config.JoinToken(); err != nil {
 		return err

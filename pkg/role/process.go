@@ -18,6 +18,7 @@ import (
 	"appliance/pkg/node/host"
 	"appliance/pkg/renewal"
 	"appliance/pkg/restart"
+	"appliance/pkg/service/notify"
 	"appliance/pkg/status"
 	"appliance/pkg/version"
 )
@@ -45,9 +46,14 @@ func newProcess(c config.Config, log *logrus.Logger) *process {
 }
 
 // run holds the data directory while the components run, and leaves the cause of
-// their end there. The process must exit when it returns.
-func (p *process) run(ctx context.Context, role string, components []lifecycle.Component) (err error) {
+// their end there. systemd takes it for started at the barrier. The process must exit
+// when it returns.
+func (p *process) run(ctx context.Context, role, barrier string, components []lifecycle.Component) (err error) {
 	if err := host.RequireRoot(role); err != nil {
+		return err
+	}
+	manager, err := notify.Take()
+	if err != nil {
 		return err
 	}
 	last := lifecycle.Component{Name: "memory", After: []string{components[len(components)-1].Name}, Run: memory.Run}
@@ -92,6 +98,13 @@ func (p *process) run(ctx context.Context, role string, components []lifecycle.C
 	}
 	defer func() { err = errors.Join(err, socket.Close()) }()
 
+	go manager.Run(ctx, notify.Process{
+		Ready: supervisor.Passed(barrier), Alive: supervisor.Alive, Log: log,
+		Obstacle: func(ctx context.Context) string {
+			obstacle, _ := status.Report{Running: true, Components: supervisor.Status(ctx)}.Obstacle(status.All) // only a name can be wrong
+			return obstacle
+		},
+	})
 	if err := p.supervise(ctx, supervisor); err != nil {
 		return errors.Join(err, p.record.End(err.Error()))
 	}

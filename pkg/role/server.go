@@ -65,7 +65,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		components = append(components, lifecycle.Component{Name: "registration", After: []string{"dns-address"}, Run: s.runRegistration})
 		components = append(components, s.nodeComponents("host", "registration")...)
 	}
-	return s.run(ctx, "server", components)
+	return s.run(ctx, "server", "control-plane", components)
 }
 
 type server struct {

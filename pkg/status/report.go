@@ -1,9 +1,11 @@
 package status
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,6 +41,33 @@ func Last(dir datadir.Dir) (Report, error) {
 		return Report{}, err
 	}
 	return Report{Cause: run.whyEnded(dir), Run: &run}, nil
+}
+
+// All stands for every component.
+const All = "all"
+
+// Obstacle says in one line why a component, or All, is not ready.
+// It is empty if there is none, and beside the error for a name that the role lacks.
+func (r Report) Obstacle(component string) (string, error) {
+	if !r.Running {
+		return "not running: " + terminal.Printable(r.Cause), nil
+	}
+	if component != All {
+		i := slices.IndexFunc(r.Components, func(c lifecycle.Status) bool { return c.Name == component })
+		if i < 0 {
+			return "", fmt.Errorf("this %s has no component %q; `appliance status` lists them", r.Run.Role, component)
+		}
+		if r.Components[i].State == lifecycle.Ready {
+			return "", nil
+		}
+	}
+	// Components are listed after those that they wait for.
+	for _, c := range r.Components {
+		if c.State != lifecycle.Ready {
+			return c.Name + ": " + cmp.Or(terminal.Printable(c.Detail), string(c.State)), nil
+		}
+	}
+	return "", nil
 }
 
 // String renders the report for people.

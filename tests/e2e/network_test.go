@@ -71,6 +71,7 @@ func TestLongDualStack(t *testing.T) {
 		}},
 	})
 	kept()
+	runSteps(t, agent, []step{{"stop --all", containersStop}, {"reset", resetLeavesNoTrace}})
 }
 
 func TestLongServerAtANewAddress(t *testing.T) {

@@ -27,7 +27,11 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err != nil {
 		return err
 	}
-	ready, err := readyz(opts.PKI.Client(pki.Admin, opts.LocalURL))
+	ready, err := health(opts.PKI.Client(pki.Admin, opts.LocalURL), "/readyz")
+	if err != nil {
+		return err
+	}
+	alive, err := health(opts.PKI.Client(pki.Admin, opts.LocalURL), "/livez?exclude=etcd")
 	if err != nil {
 		return err
 	}
@@ -48,6 +52,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err := h.Wait(running, "/readyz", ready); err != nil {
 		return err
 	}
+	h.Alive(alive)
 	h.Ready()
 	<-running.Done()
 	stop()

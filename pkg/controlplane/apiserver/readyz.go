@@ -11,14 +11,15 @@ import (
 	"appliance/pkg/lifecycle"
 )
 
-func readyz(config *rest.Config) (lifecycle.Probe, error) {
+// health asks for one of the API's reports.
+func health(config *rest.Config, uri string) (lifecycle.Probe, error) {
 	config.QPS = -1 // the wait paces itself
 	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context) error {
-		body, err := client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
+		body, err := client.RESTClient().Get().RequestURI(uri).MaxRetries(0).DoRaw(ctx)
 		if failing := failingChecks(string(body)); err != nil && len(failing) > 0 {
 			return fmt.Errorf("failing checks: %s", strings.Join(failing, ", "))
 		}

@@ -64,6 +64,11 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	h.Check(func(ctx context.Context) error { return check(ctx, member.Server) })
+	h.Alive(func(ctx context.Context) error {
+		// A serializable read needs no other member.
+		_, err := member.Server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), CountOnly: true, Serializable: true})
+		return err
+	})
 	h.Ready()
 	<-running.Done()
 	return context.Cause(running)

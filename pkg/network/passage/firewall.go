@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	filter = "filter"
+	filter      = "filter"
+	chainPrefix = "APPLIANCE-"
 	// lockSeconds is how long another iptables is waited for.
 	lockSeconds = 5
 )
@@ -56,20 +57,48 @@ func (f *firewall) exists(ctx context.Context) (_ bool, err error) {
 	return slices.Contains(chains, "FORWARD") || slices.Contains(chains, "INPUT"), nil
 }
 
+// find tells whether the firewall exists, and then has its program.
+func (f *firewall) find(ctx context.Context) (bool, error) {
+	if exists, err := f.exists(ctx); !exists || f.program != nil {
+		return exists, err
+	}
+	// A distribution that has only one of the two may have only the plain name.
+	path, err := exec.LookPath(f.name())
+	if err != nil {
+		path = f.ip() + "tables"
+	}
+	f.program, err = iptables.New(iptables.Path(path), iptables.Timeout(lockSeconds))
+	return err == nil, err
+}
+
+// remove takes our chains away. Without the program, there are none.
+func (f *firewall) remove(ctx context.Context) error {
+	if found, _ := f.find(ctx); !found {
+		return nil
+	}
+	for _, hook := range []string{"FORWARD", "INPUT"} {
+		ours := chainPrefix + hook
+		// iptables refuses to read a table that nft has written, and so has added nothing to it.
+		if exists, _ := f.program.ChainExists(filter, ours); !exists {
+			continue
+		}
+		// A run that was cut short may have left two jumps.
+		for range 2 {
+			if err := f.program.DeleteIfExists(filter, hook, "-j", ours); err != nil {
+				return err
+			}
+		}
+		if err := f.program.ClearAndDeleteChain(filter, ours); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // ensure names the hooks that needed it.
 func (f *firewall) ensure(ctx context.Context) (opened []string, err error) {
-	if exists, err := f.exists(ctx); !exists {
+	if found, err := f.find(ctx); !found {
 		return nil, err
-	}
-	if f.program == nil {
-		// A distribution that has only one of the two may have only the plain name.
-		path, err := exec.LookPath(f.name())
-		if err != nil {
-			path = f.ip() + "tables"
-		}
-		if f.program, err = iptables.New(iptables.Path(path), iptables.Timeout(lockSeconds)); err != nil {
-			return nil, err
-		}
 	}
 	for _, h := range f.hooks {
 		drops, failed := f.open(h)
@@ -85,7 +114,7 @@ func (f *firewall) open(h hook) (drops bool, err error) {
 	if err != nil || !slices.Contains(rules, "-P "+h.name+" DROP") {
 		return false, err
 	}
-	ours := "APPLIANCE-" + h.name
+	ours := chainPrefix + h.name
 	jump := slices.Index(rules, "-A "+h.name+" -j "+ours)
 	if jump < 0 || !slices.Contains(f.filled, h.name) {
 		if err := f.fill(ours, h); err != nil {

@@ -6,6 +6,7 @@ package passage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -47,11 +48,25 @@ func (o Options) hooks(pods netip.Prefix) []hook {
 	return []hook{forward, {name: "INPUT", matches: []string{fmt.Sprint(from, " -i veth+ -p tcp --dport ", o.APIPort)}}}
 }
 
+func variants() []string { return []string{"nft", "legacy"} }
+
+// Remove takes away the chains that any run has made.
+func Remove(ctx context.Context) (err error) {
+	for _, variant := range variants() {
+		for _, f := range []firewall{{variant: variant}, {variant: variant, isIPv6: true}} {
+			if failed := f.remove(ctx); failed != nil {
+				err = errors.Join(err, fmt.Errorf("removing our chains from %s: %w", f.name(), failed))
+			}
+		}
+	}
+	return err
+}
+
 // Run is the component. It holds nothing up, as the node is of use without it.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	var all []*firewall
 	for _, pods := range opts.Pods {
-		for _, variant := range []string{"nft", "legacy"} {
+		for _, variant := range variants() {
 			all = append(all, &firewall{isIPv6: pods.Addr().Is6(), variant: variant, hooks: opts.hooks(pods)})
 		}
 	}

@@ -9,8 +9,11 @@ import (
 
 const (
 	// ConfDir is where runtimes and other CNIs expect the configuration.
-	ConfDir  = "/etc/cni/net.d"
-	confFile = ConfDir + "/10-appliance.conflist"
+	ConfDir = "/etc/cni/net.d"
+	// ConfFile is ours there.
+	ConfFile = ConfDir + "/10-appliance.conflist"
+	// Name is the network's, and that of its nftables table.
+	Name = "appliance"
 )
 
 type (
@@ -57,7 +60,7 @@ func cniConfig(subnets []netip.Prefix, mtu int) ([]byte, error) {
 		}
 	}
 	text, err := json.MarshalIndent(confList{
-		CNIVersion: "1.0.0", Name: "appliance",
+		CNIVersion: "1.0.0", Name: Name,
 		Plugins: []plugin{
 			{Type: "ptp", MTU: mtu, IPAM: addresses},
 			{Type: "portmap", Backend: "nftables", Capabilities: capabilities{PortMappings: true}},

@@ -15,7 +15,8 @@ import (
 	"appliance/pkg/node/host"
 )
 
-const table = "appliance"
+// routeProtocol marks our routes. No routing daemon has registered the number.
+const routeProtocol = 173
 
 // kernel is what pods need of the machine's routing and firewall, in one family.
 type kernel struct {
@@ -51,7 +52,7 @@ func (k kernel) ensure(ctx context.Context) error {
 
 func (k kernel) writeRules(ctx context.Context) error {
 	if err := k.nft.Run(ctx, k.masquerade()); err != nil {
-		return fmt.Errorf("adding the nftables table %s: %w", table, err)
+		return fmt.Errorf("adding the nftables table %s: %w", Name, err)
 	}
 	return nil
 }
@@ -86,12 +87,12 @@ func (k kernel) addRoutes() error {
 	// A program on the node needs some route to a Service before the proxy's rules
 	// see its packet, and there may be no default route. They then route it anew.
 	if link, found := k.serviceLink(); found {
-		if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(k.services), LinkIndex: link.Index, MTU: k.mtu}); err != nil {
+		if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(k.services), LinkIndex: link.Index, MTU: k.mtu, Protocol: routeProtocol}); err != nil {
 			return err
 		}
 	}
 	// Packets for a pod that is gone must not leave by the default route.
-	nowhere := &netlink.Route{Dst: ipNet(k.pods), Type: unix.RTN_UNREACHABLE}
+	nowhere := &netlink.Route{Dst: ipNet(k.pods), Type: unix.RTN_UNREACHABLE, Protocol: routeProtocol}
 	if !k.servicesOnly {
 		return netlink.RouteReplace(nowhere)
 	}

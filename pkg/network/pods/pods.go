@@ -58,7 +58,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 	note := "left to a CNI of your own"
 	if opts.OtherCNI {
-		if err := os.Remove(confFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(ConfFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	} else {
@@ -70,7 +70,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		if err != nil {
 			return err
 		}
-		if err := datadir.WriteFile(confFile, conf, 0o644); err != nil {
+		if err := datadir.WriteFile(ConfFile, conf, 0o644); err != nil {
 			return err
 		}
 		note = "pods get " + config.JoinRanges(subnets...)
@@ -85,7 +85,7 @@ func (o Options) prepareKernel(ctx context.Context) (ensure lifecycle.Probe, err
 	for i := range kernels {
 		k := &kernels[i]
 		k.address, k.mtu, k.servicesOnly = config.FamilyOf(k.pods.Addr()).First(o.Addresses...), o.mtu(), o.OtherCNI
-		if k.nft, err = knftables.New(k.family(), table, knftables.UseNetlink); err != nil {
+		if k.nft, err = knftables.New(k.family(), Name, knftables.UseNetlink); err != nil {
 			return nil, err
 		}
 		if err := errors.Join(k.writeRules(ctx), k.ensure(ctx)); err != nil {

@@ -14,18 +14,18 @@ import (
 	"appliance/pkg/config"
 )
 
-// The apiserver refuses to advertise loopback, since pods can't reach it there.
-// The stand-in is a bridge because any kernel that can run pods has that kind
-// of link, and not all have dummy. It stays when the process ends, as pods do.
-const bridgeName = "appliance0"
+// StandInLink has the address of a machine with none: the apiserver refuses to advertise
+// loopback, since pods can't reach it there. It is a bridge because any kernel that can
+// run pods has that kind of link, and not all have dummy. It stays when the process ends, as pods do.
+const StandInLink = "appliance0"
 
 func ensureBridge(address netip.Addr) error {
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name = bridgeName
+	attrs.Name = StandInLink
 	if err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs}); err != nil && !errors.Is(err, unix.EEXIST) {
 		return err
 	}
-	bridge, err := netlink.LinkByName(bridgeName)
+	bridge, err := netlink.LinkByName(StandInLink)
 	if err != nil {
 		return err
 	}

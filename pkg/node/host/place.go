@@ -56,13 +56,13 @@ func (r Rules) Take() (Place, error) {
 	}
 	for _, address := range p.taken() {
 		// A real interface may have the stand-in's address.
-		if link, err := LinkWith(address); err == nil && link.Name != bridgeName {
+		if link, err := LinkWith(address); err == nil && link.Name != StandInLink {
 			continue
 		} else if !IsStandIn(address) {
 			return p, err
 		}
 		if err := ensureBridge(address); err != nil {
-			return p, fmt.Errorf("this machine has no %s address, and making the bridge %s for one failed: %w; give an interface an address", config.FamilyOf(address), bridgeName, err)
+			return p, fmt.Errorf("this machine has no %s address, and making the bridge %s for one failed: %w; give an interface an address", config.FamilyOf(address), StandInLink, err)
 		}
 	}
 	p.MTU, err = MTU(p.Overlay[0])
@@ -96,7 +96,7 @@ func (r Rules) apply(s survey) (Place, error) {
 
 // suggest keeps a second family on the link of the first, as flannel uses one for both.
 func (r Rules) suggest(s survey, family config.Family, firstLink string) netip.Addr {
-	if c, lasts := s.find(r.Preferred); family.Has(r.Preferred) && r.Preferred.IsGlobalUnicast() && c.link != bridgeName {
+	if c, lasts := s.find(r.Preferred); family.Has(r.Preferred) && r.Preferred.IsGlobalUnicast() && c.link != StandInLink {
 		if lasts || family == config.IPv4 {
 			return r.Preferred
 		}
@@ -107,7 +107,7 @@ func (r Rules) suggest(s survey, family config.Family, firstLink string) netip.A
 		}
 	}
 	address, _ := choose(s.where(family, ""))
-	if firstLink != "" && firstLink != bridgeName {
+	if firstLink != "" && firstLink != StandInLink {
 		return cmp.Or(s.on(firstLink, family, netip.Addr{}), address)
 	}
 	return address

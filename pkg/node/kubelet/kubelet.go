@@ -64,6 +64,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	h.Check(nodeReady(client.Nodes(), opts.NodeName, time.Time{}))
+	h.Alive(healthy)
 	h.Ready()
 	<-running.Done()
 	return context.Cause(running)

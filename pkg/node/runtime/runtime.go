@@ -41,6 +41,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 	defer daemon.Stop()
 	h.Check(ready)
+	h.Alive(ready)
 	if opts.Snapshotter == native {
 		return h.Idle(ctx, "each container gets a copy of its image, as the data directory's file system can't carry overlayfs")
 	}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"appliance/pkg/config"
+	"appliance/pkg/node/host"
+	"appliance/pkg/role"
+	"appliance/pkg/service"
+	"appliance/pkg/status"
+)
+
+func installCommand() *cobra.Command {
+	command := groupCommand("install", "Run a server or an agent as a systemd service")
+	command.AddCommand(
+		installRoleCommand("server", config.ServerOptions(), role.Checks(), func(ctx context.Context, c config.Config) error {
+			return errors.Join(role.CheckServer(c), role.CheckFiles(ctx, c))
+		}),
+		installRoleCommand("agent", config.AgentOptions(), role.NodeChecks(), func(_ context.Context, c config.Config) error {
+			return role.CheckAgent(c)
+		}))
+	return command
+}
+
+func installRoleCommand(name string, options []string, checks []config.Check, check func(context.Context, config.Config) error) *cobra.Command {
+	command := &cobra.Command{
+		Use:   name,
+		Short: fmt.Sprintf("Install and start the %s's service", name),
+		Long: fmt.Sprintf(`Write the flags to %s, install and start the service,
+and wait until the %s is ready. It may be run again, with other flags or as a newer
+release; then the service restarts, and pods keep running.`, config.DefaultFile, name),
+		Args: onlyFlags,
+	}
+	flags := config.AddFlags(command.Flags(), options...).With(checks...)
+	noWait := command.Flags().Bool("no-wait", false, "return as soon as the service has been told to start")
+	timeout := command.Flags().Duration("timeout", 0, "give up waiting after this `duration`, and leave the service running (default: never)")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := host.RequireRoot("install"); err != nil {
+			return err
+		}
+		kept, err := config.Keep(flags, os.Getenv, service.TokenFile)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(service.CheckMachine(name), role.ReadNodeFiles(&kept.Config)); err != nil {
+			return err
+		}
+		if err := check(command.Context(), kept.Config); err != nil {
+			return err
+		}
+		run, err := service.Installation{Role: name, Settings: kept, Getenv: os.Getenv, Say: sayer(command)}.Install(command.Context())
+		if err != nil || *noWait {
+			return err
+		}
+		// The node waits for a CNI that the user can install only afterwards.
+		component, what := status.All, name
+		if name == "server" && kept.Config.Network.Backend == config.BackendNone {
+			component, what = service.ControlPlane, "control plane"
+		}
+		if err := await(command, *timeout, func(ctx context.Context, progress func(string)) error { return run.Await(ctx, component, progress) }); err != nil {
+			return err
+		}
+		sayer(command)("the %s is ready", what)
+		return nil
+	}
+	return command
+}

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"appliance/pkg/config"
+	"appliance/pkg/service"
+	"appliance/pkg/teardown"
+)
+
+func resetCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "reset",
+		Short: "Delete this machine's cluster data and containers",
+		Long: `Stop and disable the service, remove the containers with their mounts, links and
+rules, and delete the data. The configuration, addons and image archives stay, so
+"appliance install" starts afresh.`,
+		Args: cobra.NoArgs,
+	}
+	find, confirm := addTeardownFlags(command), addConfirmation(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		opts, _, err := find()
+		if err != nil {
+			return err
+		}
+		if err := confirm(opts, ""); err != nil {
+			return err
+		}
+		return takeDown(command.Context(), opts, teardown.Reset)
+	}
+	return command
+}
+
+func uninstallCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Reset this machine, and remove the service and this program",
+		Long: `Do what "appliance reset" does, and remove the units, the config file, the token
+and /usr/local/bin/appliance. Your own addons, drop-ins and image archives stay.`,
+		Args: cobra.NoArgs,
+	}
+	find, confirm := addTeardownFlags(command), addConfirmation(command)
+	keepData := command.Flags().Bool("keep-data", false, "remove only the service, the containers and their network, and ask nothing")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		opts, c, err := find()
+		if err != nil {
+			return err
+		}
+		step := teardown.Clear
+		if !*keepData {
+			if err := confirm(opts, ", and "+config.DefaultFile); err != nil {
+				return err
+			}
+			step = teardown.Reset
+		}
+		if err := takeDown(command.Context(), opts, step); err != nil {
+			return err
+		}
+		if err := service.RemoveUnits(command.Context(), opts); err != nil || *keepData {
+			return err
+		}
+		return service.RemoveRest(opts, c.Addons.Dir)
+	}
+	return command
+}
+
+func takeDown(ctx context.Context, opts teardown.Options, step func(context.Context, teardown.Options) error) error {
+	if err := service.Disable(ctx); err != nil {
+		return err
+	}
+	if err := service.Stop(ctx, opts.Say); err != nil {
+		return err
+	}
+	return step(ctx, opts)
+}
+
+// addConfirmation gives what asks before the data is deleted.
+func addConfirmation(command *cobra.Command) func(opts teardown.Options, more string) error {
+	yes := command.Flags().BoolP("yes", "y", false, "don't ask")
+	return func(opts teardown.Options, more string) error {
+		if _, err := opts.Dir.Made(); err != nil || *yes {
+			return err
+		}
+		command.PrintErrf("This deletes the cluster's data and keys in %s, every container with its logs and emptyDirs%s.\nGo on? [y/N] ", opts.Dir, more)
+		answer, _ := bufio.NewReader(io.LimitReader(command.InOrStdin(), 100)).ReadString('\n') // no answer is a no
+		if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+			command.PrintErrln()
+			return errors.New("nothing was changed; answer yes, or give --yes")
+		}
+		return nil
+	}
+}

@@ -1,0 +1,131 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+
+	"appliance/pkg/textfile"
+)
+
+const newFile = "# Each flag of `appliance server` or `agent` is a key here. Restart the service after a change.\n"
+
+// Kept is what has to be written, for a run with no flags and variables to be as one with them.
+type Kept struct {
+	// Config is that of such a run.
+	Config Config
+	// Text and Mode are for DefaultFile. Text is empty if that is right as it is.
+	Text string
+	Mode fs.FileMode
+	// Token, if set, is for the file that Text names.
+	Token Secret
+}
+
+// Stored is Load with no flags and no variables.
+func Stored() (Config, error) {
+	return Load(AddFlags(new(pflag.FlagSet)), func(string) string { return "" })
+}
+
+// Keep adds to DefaultFile what flags, variables and another config file say. It
+// leaves that file's other lines as they are, and writes nothing.
+func Keep(flags *Flags, getenv func(string) string, tokenFile string) (kept Kept, err error) {
+	want, found := load(flags, getenv, nil)
+	if len(found.errs) > 0 {
+		return Kept{}, errors.Join(found.errs...)
+	}
+	var names []string
+	for _, m := range found.mentions {
+		isStored := strings.HasPrefix(m.origin, flags.defaultFile+":") || strings.HasPrefix(m.origin, flags.defaultFile+".d/")
+		if !isStored && m.option == "token" {
+			if m.option = "token-file"; want.Token != "" {
+				kept.Token, want.Token, want.TokenFile = want.Token, "", tokenFile
+			}
+		}
+		if !isStored && !slices.Contains(names, m.option) {
+			names = append(names, m.option)
+		}
+	}
+	differing := func(draft string) (keys []string, found mistakes) {
+		bare := &Flags{set: new(pflag.FlagSet), defaultFile: flags.defaultFile, forAgent: flags.forAgent, checks: flags.checks}
+		kept.Config, found = load(bare, func(string) string { return "" }, []byte(draft+"\n"))
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return kept.Config.line(name) == want.line(name) }), found
+	}
+
+	text, mode, err := readForEdit(flags.defaultFile, names)
+	if errors.Is(err, fs.ErrNotExist) {
+		kept.Text = text
+	} else if err != nil {
+		return Kept{}, err
+	}
+	kept.Mode = mode
+	keys, found := differing(text)
+	if len(keys) > 0 || len(found.errs) > 0 {
+		for _, name := range names {
+			text = setKey(text, name, want.line(name))
+		}
+		kept.Text = text
+		keys, found = differing(text)
+	}
+	for _, name := range keys {
+		found.add((&placed{&found}).place(name), fmt.Errorf("this would undo the %s that you give; change or remove it there", name))
+	}
+	return kept, errors.Join(found.errs...)
+}
+
+// readForEdit gives a new file's text and mode beside fs.ErrNotExist.
+func readForEdit(path string, names []string) (string, fs.FileMode, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		// Upstream's flags may hold secrets.
+		if slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, "-arg") }) {
+			return newFile, 0o600, err
+		}
+		return newFile, 0o644, err
+	}
+	raw, err := readBounded(path)
+	if err != nil {
+		return "", 0, fmt.Errorf("%s: %w", path, err)
+	}
+	return strings.Join(textfile.Lines(raw), "\n"), info.Mode().Perm(), nil
+}
+
+// line is one option as String has it, and empty if that leaves it out.
+func (c Config) line(name string) string {
+	all := c.tree().Content
+	for i := 0; i < len(all); i += 2 {
+		if all[i].Value == name {
+			return render(&yaml.Node{Kind: yaml.MappingNode, Content: all[i : i+2]})
+		}
+	}
+	return ""
+}
+
+// setKey puts line in the place of all that the text says of the option.
+func setKey(text, name, line string) string {
+	var spellings []string
+	for _, o := range options() {
+		if cmp.Or(o.aliasOf, o.name) == name || name == "token-file" && o.name == "token" {
+			spellings = append(spellings, o.name)
+		}
+	}
+	// A key's value goes on in the lines that are indented or start with a dash, with any comments between them.
+	const space = `[ \t\x{a0}]`
+	entry := regexp.MustCompile(`(?m)^["']?(?:` + strings.Join(spellings, "|") + `)\+?["']?` + space + `*:.*\n` +
+		`(?:(?:` + space + `*(?:#.*)?\n)*(?:` + space + `+[^\s\x{a0}#].*|\].*|-(?:` + space + `.*)?)\n)*`)
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	text = entry.ReplaceAllStringFunc(text, func(string) (first string) {
+		first, line = line, ""
+		return first
+	})
+	return text + line
+}

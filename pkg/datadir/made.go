@@ -1,0 +1,45 @@
+package datadir
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Made lists what runs have put in the directory, and nothing of the user's: that may
+// be any directory, and hold archives. Whatever is left of a deletion in this order
+// is still known for a node's. It is empty if the directory was never used, and
+// fails for a newer format.
+func (d Dir) Made() (paths []string, err error) {
+	text, err := os.ReadFile(d.formatFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if format, ok := parseFormat(string(text)); ok && format > Format {
+		return nil, d.CheckFormat()
+	}
+	// These two may be disks of their own, or links to some.
+	paths = append(startingWith(d.Containerd(), "io.containerd.", "tmpmounts"), filepath.Join(d.Etcd(), "member"))
+	for _, path := range []string{
+		d.EtcdCreated(), d.EtcdExternal(), d.Membership(), d.PKI(), d.join("server-id"), d.join("node-name"), d.join("cluster-domains"), d.join("ranges.json"),
+		filepath.Dir(d.AuditLog()), d.LastRun(), d.CrashLog(), d.CrashLog() + ".previous", d.StatusSocket(), d.Bin(), d.formatFile(),
+	} {
+		paths = append(append(paths, startingWith(string(d), tempPrefix(path))...), path)
+	}
+	return paths, nil
+}
+
+func startingWith(dir string, prefixes ...string) (paths []string) {
+	entries, _ := os.ReadDir(dir) // it may be missing
+	for _, entry := range entries {
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry.Name(), prefix) }) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
+}

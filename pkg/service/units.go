@@ -1,0 +1,78 @@
+// Package service runs a role under systemd: it installs the units and removes them.
+package service
+
+import (
+	"embed"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"text/template"
+)
+
+const (
+	unitDir = "/etc/systemd/system"
+	// Name is the service's, for both roles.
+	Name           = "appliance.service"
+	containersUnit = "appliance-containers.service"
+	slice          = "appliance.slice"
+	waitUnit       = "appliance-wait@.service"
+
+	unitHeader = "# `appliance install` writes this file. Make changes with `systemctl edit`.\n"
+)
+
+// The barriers, each of which has a target.
+const (
+	ControlPlane = "control-plane"
+	Node         = "node"
+)
+
+//go:embed units
+var templates embed.FS
+
+// file is one that an installation writes.
+type file struct {
+	path, text string
+	mode       fs.FileMode
+}
+
+// unitFacts fills the templates.
+type unitFacts struct {
+	Role, Binary, DataDir, Environment string
+	Barriers                           []string
+}
+
+func target(barrier string) string { return "appliance-" + barrier + "-online.target" }
+
+// unitNames are those of either role. The service is last, so that a machine that has it has the rest.
+func unitNames() []string {
+	return []string{target(ControlPlane), target(Node), waitUnit, slice, containersUnit, Name}
+}
+
+func (f unitFacts) units() (files []file, err error) {
+	all, err := template.New("").Funcs(template.FuncMap{"quote": quote}).ParseFS(templates, "units/*")
+	if err != nil {
+		return nil, err
+	}
+	for _, barrier := range f.Barriers {
+		var text strings.Builder
+		if err := all.ExecuteTemplate(&text, "online.target", barrier); err != nil {
+			return nil, err
+		}
+		files = append(files, file{filepath.Join(unitDir, target(barrier)), unitHeader + text.String(), 0o644})
+	}
+	for _, name := range unitNames() {
+		if unit := all.Lookup(name); unit != nil {
+			var text strings.Builder
+			if err := unit.Execute(&text, f); err != nil {
+				return nil, err
+			}
+			files = append(files, file{filepath.Join(unitDir, name), unitHeader + text.String(), 0o644})
+		}
+	}
+	return files, nil
+}
+
+// quote is for a path in a unit. No path of the configuration has a line break.
+func quote(path string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%").Replace(path) + `"`
+}
