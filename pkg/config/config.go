@@ -10,6 +10,9 @@ import (
 // DefaultFile is read when no other config file is named.
 const DefaultFile = "/etc/appliance/config.yaml"
 
+// DefaultRegistries is read, if it is there, unless private-registry names another file.
+const DefaultRegistries = "/etc/appliance/registries.yaml"
+
 // LogFormat is the encoding of the log stream.
 type LogFormat string
 
@@ -66,7 +69,7 @@ func Default() Config {
 		HTTPSListenPort: 6443,
 		StartupTimeout:  5 * time.Minute,
 		LogFormat:       LogText,
-		Node:            Node{DropInDir: "/etc/appliance/containerd.d"},
+		Node:            Node{DropInDir: "/etc/appliance/containerd.d", PrivateRegistry: DefaultRegistries},
 		Addons:          Addons{Dir: "/etc/appliance/addons", Interval: 10 * time.Minute, Privilege: PrivilegeKubeSystem},
 		CoreDNS:         CoreDNS{Replicas: 2, Mode: ModeReconcile},
 

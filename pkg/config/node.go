@@ -24,8 +24,11 @@ type Node struct {
 	PauseImage    string   `yaml:"pause-image,omitempty"`
 	DropInDir     string   `yaml:"containerd-config-dir"`
 
-	// Files is empty until ReadFiles.
-	Files NodeFiles `yaml:"-"`
+	PrivateRegistry string `yaml:"private-registry"`
+
+	// These are empty until ReadFiles. Registries may hold passwords.
+	Files      NodeFiles `yaml:"-"`
+	Registries File      `yaml:"-"`
 }
 
 // CloudProvider says who tells the cluster about its machines.
@@ -50,6 +53,8 @@ func nodeOptions() []option {
 			func(c *Config) *string { return &c.Node.PauseImage }, parseImage),
 		path("containerd-config-dir", "`directory` of drop-ins for containerd's configuration, named *.toml",
 			func(c *Config) *string { return &c.Node.DropInDir }),
+		path("private-registry", "`file` with registries' mirrors and credentials",
+			func(c *Config) *string { return &c.Node.PrivateRegistry }),
 	}
 }
 

@@ -69,6 +69,25 @@ func TestANodesFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestOnlyTheDefaultRegistriesMayBeMissing(t *testing.T) {
+	n := Node{DropInDir: t.TempDir(), PrivateRegistry: filepath.Join(t.TempDir(), "registries.yaml")}
+	if err := n.ReadFiles(); !strings.Contains(fmt.Sprint(err), "registries.yaml: no such file") {
+		t.Error(err)
+	}
+	if err := os.WriteFile(n.PrivateRegistry, []byte("\ufeffmirrors:\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := n.ReadFiles(); err != nil || n.Registries != (File{n.PrivateRegistry, "mirrors:\n"}) {
+		t.Errorf("got %q and %v", n.Registries, err)
+	}
+	if _, err := os.Lstat(DefaultRegistries); err == nil {
+		t.Skip("this machine has the default file")
+	}
+	if n.PrivateRegistry = DefaultRegistries; n.ReadFiles() != nil || n.Registries != (File{}) {
+		t.Errorf("got %q and %v", n.Registries, n.ReadFiles())
+	}
+}
+
 func FuzzMarks(f *testing.F) {
 	f.Add("example.com/gpu = a100:noschedule")
 	f.Add("node.kubernetes.io/x")

@@ -25,11 +25,15 @@ type NodeFiles struct {
 // File is UTF-8 with \n, however it was saved.
 type File struct{ Path, Text string }
 
-// ReadFiles fills in Files with all that it can read.
+// ReadFiles fills in Files and Registries with all that it can read.
 func (n *Node) ReadFiles() (all error) {
-	n.Files = NodeFiles{}
+	n.Files, n.Registries = NodeFiles{}, File{}
 	if n.KubeletConfig != "" {
 		n.Files.Kubelet, all = readFile(n.KubeletConfig, tidy)
+	}
+	if _, err := os.Lstat(n.PrivateRegistry); n.PrivateRegistry != "" && (!errors.Is(err, fs.ErrNotExist) || n.PrivateRegistry != DefaultRegistries) {
+		n.Registries, err = readFile(n.PrivateRegistry, asText)
+		all = errors.Join(all, err)
 	}
 	entries, err := os.ReadDir(n.DropInDir)
 	if err != nil && (!errors.Is(err, fs.ErrNotExist) || n.DropInDir != Default().Node.DropInDir) {
@@ -42,13 +46,15 @@ func (n *Node) ReadFiles() (all error) {
 		if len(n.Files.DropIns) == maxDropIns {
 			return errors.Join(all, fmt.Errorf("%s: more than %d drop-ins; merge some", n.DropInDir, maxDropIns))
 		}
-		file, err := readFile(filepath.Join(n.DropInDir, entry.Name()), func(raw []byte) string { return strings.Join(textfile.Lines(raw), "\n") })
+		file, err := readFile(filepath.Join(n.DropInDir, entry.Name()), asText)
 		if all = errors.Join(all, err); err == nil {
 			n.Files.DropIns = append(n.Files.DropIns, file)
 		}
 	}
 	return all
 }
+
+func asText(raw []byte) string { return strings.Join(textfile.Lines(raw), "\n") }
 
 func readFile(path string, decode func([]byte) string) (File, error) {
 	raw, err := readBounded(path)

@@ -19,6 +19,7 @@ import (
 	"appliance/pkg/node/images"
 	"appliance/pkg/node/kubelet"
 	"appliance/pkg/node/payload"
+	"appliance/pkg/node/registries"
 	"appliance/pkg/node/runtime"
 	"appliance/pkg/pki"
 )
@@ -87,9 +88,17 @@ func (n *node) runContainerd(ctx context.Context, h *lifecycle.Handle) (err erro
 	if n.snapshotter, err = runtime.Snapshotter(n.dir.Containerd()); err != nil {
 		return err
 	}
+	mirrors, err := registries.Parse(n.config.Node.Registries)
+	if err == nil {
+		err = mirrors.WriteHosts(runtime.HostsDir)
+	}
+	if err != nil {
+		return err
+	}
 	return runtime.Run(ctx, h, runtime.Options{
 		Root: n.dir.Containerd(), BinDir: n.dir.Bin(), CNIConfDir: pods.ConfDir, Snapshotter: n.snapshotter,
 		SystemdCgroups: host.HasSystemd(), KeepOOMScores: n.limits.Fixed, PauseImage: n.config.Node.PauseImage, DropIns: n.dropIns,
+		Registries: mirrors,
 	})
 }
 

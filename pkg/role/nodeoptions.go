@@ -7,6 +7,7 @@ import (
 	"appliance/pkg/config"
 	"appliance/pkg/node/kubelet"
 	"appliance/pkg/node/marks"
+	"appliance/pkg/node/registries"
 	"appliance/pkg/node/runtime"
 )
 
@@ -15,14 +16,20 @@ func NodeChecks() []config.Check {
 	return []config.Check{{Option: "kubelet-arg", Judge: kubelet.CheckArg}}
 }
 
-// ReadNodeFiles puts the kubelet's and containerd's files into c, and lists what is wrong with them.
+// ReadNodeFiles puts the kubelet's, containerd's and the registries' files into c, and lists what is wrong with them.
 func ReadNodeFiles(c *config.Config) error {
 	unread := c.Node.ReadFiles()
-	_, mistakes := runtime.ReadDropIns(c.Node.Files.DropIns)
-	own := kubeletSettings(c.Node)
+	dropIns, mistakes := runtime.ReadDropIns(c.Node.Files.DropIns)
+	mirrors, err := registries.Check(c.Node.Registries)
+	return errors.Join(unread, mistakes, err, dropIns.CheckBeside(mirrors), CheckKubelet(c.Node))
+}
+
+// CheckKubelet judges its file and its flags together.
+func CheckKubelet(c config.Node) error {
+	own := kubeletSettings(c)
 	// Load has told of these.
 	own.Args = slices.DeleteFunc(slices.Clone(own.Args), func(item string) bool { return kubelet.CheckArg(item) != nil })
-	return errors.Join(unread, mistakes, own.Check())
+	return own.Check()
 }
 
 func kubeletSettings(c config.Node) kubelet.Own {

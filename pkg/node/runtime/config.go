@@ -10,6 +10,7 @@ import (
 
 	"appliance/pkg/datadir"
 	"appliance/pkg/node/payload"
+	"appliance/pkg/node/registries"
 )
 
 // Nothing here is at containerd's default paths, so Docker's can run beside it.
@@ -24,6 +25,7 @@ const (
 
 	configVersion = 4
 	criRuntime    = "io.containerd.cri.v1.runtime"
+	criImages     = "io.containerd.cri.v1.images"
 	// runc is the default runtime's name, and runcShim what runs all that are like it.
 	runc     = "runc"
 	runcShim = "io.containerd.runc.v2"
@@ -45,6 +47,7 @@ type Options struct {
 	// PauseImage, if set, stands in for the built-in one.
 	PauseImage string
 	DropIns    DropIns
+	Registries registries.Registries
 }
 
 // The types below are the part of containerd's config file that we set. Those
@@ -125,7 +128,7 @@ func (o Options) file() configFile {
 		// containerd runs on without any other plugin that fails.
 		Required: []string{
 			"io.containerd.metadata.v1.bolt", "io.containerd.snapshotter.v1." + o.Snapshotter,
-			"io.containerd.cri.v1.images", criRuntime, "io.containerd.grpc.v1.cri",
+			criImages, criRuntime, "io.containerd.grpc.v1.cri",
 			"io.containerd.server.v1.grpc", "io.containerd.server.v1.ttrpc",
 		},
 		// Nothing serves containerd's metrics, and the first would panic if etcd
@@ -181,6 +184,10 @@ func (o Options) config() (*config.Config, error) {
 		return nil, err
 	}
 	o.DropIns.layOver(&c)
+	if err := o.DropIns.CheckBeside(o.Registries); err != nil {
+		return nil, err
+	}
+	merge(c.Plugins, table{criImages: o.registrySettings()})
 	// The built-in plugins must still be found.
 	cni := file.Plugins.Runtime.CNI
 	merge(c.Plugins, table{criRuntime: table{"cni": table{"bin_dirs": append(cni.BinDirs, o.DropIns.known.CNI.BinDirs...)}}})

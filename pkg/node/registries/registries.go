@@ -1,0 +1,111 @@
+// Package registries reads a node's registry mirrors and credentials, in k3s's
+// format, and puts them in containerd's terms. No error quotes a secret.
+package registries
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"appliance/pkg/config"
+	"appliance/pkg/yamlfile"
+)
+
+// anyHost stands for the registries that have no entry of their own.
+const anyHost = "*"
+
+// Registries has the shape of the file. Its maps' keys are HOST, HOST:PORT or *.
+type Registries struct {
+	// Mirrors are by the registry in an image's name.
+	Mirrors map[string]Mirror `yaml:"mirrors,omitempty"`
+	// Configs are by the host that is asked, which may be a mirror.
+	Configs map[string]Config `yaml:"configs,omitempty"`
+}
+
+// Mirror has the URLs to try, in order, before the registry itself.
+type Mirror struct {
+	Endpoints []yamlfile.Text `yaml:"endpoint"`
+}
+
+// Config is how to talk to one host.
+type Config struct {
+	Auth Auth `yaml:"auth,omitempty"`
+	TLS  TLS  `yaml:"tls,omitempty"`
+}
+
+// Auth is a name with a password, or an identity token. It prints as neither.
+type Auth struct {
+	Username      yamlfile.Text `yaml:"username,omitempty"`
+	Password      yamlfile.Text `yaml:"password,omitempty"`
+	IdentityToken yamlfile.Text `yaml:"identity_token,omitempty"`
+}
+
+func (Auth) String() string { return "(hidden)" }
+
+// TLS names files.
+type TLS struct {
+	CA       yamlfile.Text `yaml:"ca_file,omitempty"`
+	Cert     yamlfile.Text `yaml:"cert_file,omitempty"`
+	Key      yamlfile.Text `yaml:"key_file,omitempty"`
+	Insecure bool          `yaml:"insecure_skip_verify,omitempty"`
+}
+
+// IsEmpty tells whether it leaves containerd as it is.
+func (r Registries) IsEmpty() bool { return len(r.Mirrors)+len(r.Configs) == 0 }
+
+// Parse lists all of a file's mistakes. A relative path in it is relative to it.
+func Parse(file config.File) (Registries, error) { return parse(file, false) }
+
+// Check is Parse, and also tries the certificates that the file names.
+func Check(file config.File) (Registries, error) { return parse(file, true) }
+
+func parse(file config.File, tryFiles bool) (Registries, error) {
+	document, err := yamlfile.Parse(file.Path, []byte(file.Text))
+	if err != nil {
+		return Registries{}, err
+	}
+	return reader{filepath.Dir(file.Path), tryFiles}.registries(document.Root), document.Err()
+}
+
+// Read takes them from part of another file, and leaves their paths as they are.
+func Read(value yamlfile.Value) Registries { return reader{}.registries(value) }
+
+// try does what containerd will do at each pull.
+func (t TLS) try() error {
+	if t.CA != "" {
+		if text, err := os.ReadFile(string(t.CA)); err != nil {
+			return fmt.Errorf("%w; correct ca_file", err)
+		} else if !x509.NewCertPool().AppendCertsFromPEM(text) {
+			return fmt.Errorf("%s holds no certificate; give ca_file a file in PEM", t.CA)
+		}
+	}
+	if t.Cert != "" && t.Key != "" {
+		if _, err := tls.LoadX509KeyPair(string(t.Cert), string(t.Key)); err != nil {
+			return fmt.Errorf("%w; correct cert_file or key_file", err)
+		}
+	}
+	return nil
+}
+
+// Credentials are by the host that containerd asks for them, once that has answered 401.
+func (r Registries) Credentials() map[string]Auth {
+	all := map[string]Auth{}
+	for _, host := range slices.Sorted(maps.Keys(r.Configs)) {
+		if auth := r.Configs[host].Auth; auth != (Auth{}) {
+			all[serverOf(host)] = auth
+		}
+	}
+	return all
+}
+
+// serverOf gives the host that serves a registry's images.
+func serverOf(registry string) string {
+	if registry == "docker.io" || registry == "index.docker.io" {
+		return "registry-1.docker.io"
+	}
+	return registry
+}
