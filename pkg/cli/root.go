@@ -34,7 +34,7 @@ func Run(args []string) int {
 	root.AddCommand(
 		serverCommand(), agentCommand(), installCommand(), stopCommand(), resetCommand(), uninstallCommand(),
 		tokenCommand(), statusCommand(), kubectlCommand(), crictlCommand(), kubeconfigCommand(),
-		certCommand(), addonCommand(), configCommand(), doctorCommand(), labCommand(), versionCommand(),
+		certCommand(), addonCommand(), configCommand(), doctorCommand(), labCommand(), userdataCommand(), versionCommand(),
 	)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		// After an unknown short flag, pflag quotes the whole argument: -token=SECRET.
