@@ -34,7 +34,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install licences dist test-dist test unit e2e long bench fuzz docs vet lint clean
+.PHONY: build run install licences dist test-dist test unit e2e long test-vm vagrant bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -77,6 +77,23 @@ long: build
 	@scripts/setup.sh long
 	$(call on-test-hosts,./tests/e2e,-test.timeout=60m -test.run='$(or $(RUN),^TestLong)' $(if $(GUEST),-own-kernel))
 
+test-vm: build $(if $(VAGRANT),vagrant)
+	@scripts/setup.sh vm
+	$(SUDO) scripts/image.sh vm
+	$(MAKE) dist ARCHES=amd64
+	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q 'file://$(CURDIR)' "$$clone" && \
+		$(MAKE) -C "$$clone" install 'DESTDIR=$(CURDIR)/bin/installed' PREFIX=
+	go test -vet=off -count=1 -v $(if $(VAGRANT),,-exec '$(SUDO) env ACCEL=$(ACCEL) unshare --net') ./tests/vm $(if $(VAGRANT),-vagrant) \
+		-test.timeout=0 -test.run='TestMachines/$(if $(RUN),forms|$(RUN))' -patience=20m '-binary=$(CURDIR)/bin/appliance' '-busybox=$(CURDIR)/.tools/busybox' \
+		'-deb=$(CURDIR)/dist/appliance-linux-amd64.deb' '-cloned=$(CURDIR)/bin/installed/bin/appliance'
+
+vagrant: build
+	@scripts/setup.sh vm
+	@scripts/setup.sh vagrant
+	$(SUDO) scripts/image.sh vm
+	tests/vm/box.sh
+	vagrant up
+
 bench: build
 	@scripts/setup.sh test
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/ $(addprefix k8s.io/kubernetes/cmd/kube-,apiserver controller-manager scheduler)
@@ -100,7 +117,7 @@ vet:
 lint:
 	@scripts/setup.sh lint
 	golangci-lint run ./...
-	shellcheck .ci/run scripts/*.sh packaging/*.sh
+	shellcheck .ci/run scripts/*.sh packaging/*.sh tests/vm/*.sh
 
 clean:
 	rm -rf bin dist .tools pkg/node/payload/files/*.*

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target lacks: scripts/setup.sh build|run|test|long|guest|lint|test-dist|dist ARCH...
+# Installs what a make target lacks: scripts/setup.sh build|run|test|long|guest|vm|vagrant|lint|test-dist|dist ARCH...
 #
 # System programs come from apt. Go, golangci-lint, nfpm, other architectures'
 # libseccomp and the busybox for test images go into .tools/.
@@ -97,13 +97,19 @@ need_targets() {
 
 compiler=(gcc:gcc /usr/include/stdlib.h:libc6-dev /usr/include/seccomp.h:libseccomp-dev pkg-config:pkg-config)
 lab=(nft:nftables mount:mount)
+guest=(qemu-system-x86_64:qemu-system-x86 mmdebstrap:mmdebstrap mkfs.ext4:e2fsprogs /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring)
 
 case ${1:-} in
 build) need "${compiler[@]}" ;;
 run) need "${compiler[@]}" "${lab[@]}" ;;
-test) need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps ;;
+test)
+	need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps shellcheck:shellcheck
+	scripts/cloud-init.sh
+	;;
 long) need iptables-nft:iptables ;;
-guest) need qemu-system-x86_64:qemu-system-x86 mmdebstrap:mmdebstrap mkfs.ext4:e2fsprogs /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring ;;
+guest) need "${guest[@]}" ;;
+vm) need "${guest[@]}" ip:iproute2 dnsmasq:dnsmasq-base genisoimage:genisoimage ssh:openssh-client git:git ;;
+vagrant) need vagrant:vagrant /usr/share/doc/vagrant-libvirt:vagrant-libvirt /etc/libvirt/qemu.conf:libvirt-daemon-system qemu-img:qemu-utils ;;
 lint) need shellcheck:shellcheck ;;
 dist)
 	need "${compiler[@]}" dpkg-query:dpkg
@@ -111,13 +117,13 @@ dist)
 	;;
 test-dist) need rpm:rpm git:git curl:curl wget:wget ;;
 *)
-	echo "usage: scripts/setup.sh build|run|test|long|guest|lint|test-dist|dist ARCH..." >&2
+	echo "usage: scripts/setup.sh build|run|test|long|guest|vm|vagrant|lint|test-dist|dist ARCH..." >&2
 	exit 2
 	;;
 esac
 need_go
 case $1 in
-run | test | test-dist) need_busybox ;;
+run | test | test-dist | vm) need_busybox ;;
 dist) need_nfpm ;;
 lint) need_golangci_lint ;;
 esac

@@ -69,6 +69,9 @@ type Host struct {
 	node string
 }
 
+// Binary is the path of the one to test.
+func Binary() string { return *binary }
+
 // Require skips a test that was given no binary.
 func Require(t testing.TB) {
 	t.Helper()

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Becomes a QEMU that boots the kernel of an image: scripts/qemu.sh IMAGE-DIRECTORY ARGUMENT...
+set -euo pipefail
+
+# KVM hangs on some machines that are guests themselves, so it takes ACCEL=kvm.
+machine=(-accel kvm -cpu host)
+kernel='root=/dev/vda rw console=ttyS0 quiet panic=-1'
+if [[ ${ACCEL:-} != kvm ]]; then
+	# Emulated, a newer CPU is slower than this one.
+	machine=(-accel 'tcg,tb-size=2048' -cpu Westmere)
+	# A kernel that takes its CPU for 12 GHz has a clock several times too slow. That
+	# stretches every lease and timeout; otherwise the idle loops alone take all the time.
+	kernel+=' mitigations=off tsc=reliable tsc_early_khz=12000000'
+fi
+exec qemu-system-x86_64 "${machine[@]}" -nodefaults -display none -kernel "$1/vmlinuz" -initrd "$1/initrd.img" -append "$kernel" "${@:2}"

@@ -1,0 +1,78 @@
+package vm
+
+import (
+	"flag"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"appliance/tests/testhost"
+)
+
+var (
+	deb    = flag.String("deb", "", "absolute path of the package to test")
+	cloned = flag.String("cloned", "", "absolute path of what `make install` gave in a clone")
+)
+
+// wantEarlierSelf passes over lines with one of the given parts.
+func (m machine) wantEarlierSelf(t *testing.T, but ...string) {
+	t.Helper()
+	// Uninstall takes the configuration that the user data had written, and the set-up has disabled itself.
+	but = append(but, " /etc/appliance/config.yaml", " /etc/appliance/token", "< file /etc/appliance", "appliance-setup", "/srv/site", "/opt/appliance")
+	for line := range strings.Lines(m.feed(t, "sh | diff "+earlierSelf+" - || test $? = 1", inventory)) {
+		isExpected := slices.ContainsFunc(but, func(part string) bool { return strings.Contains(line, part) })
+		if strings.HasPrefix(line, "> file /etc/appliance") || !isExpected && (line[0] == '<' || line[0] == '>') {
+			t.Errorf("%s: %s", m.name, strings.TrimSpace(line))
+		}
+	}
+}
+
+func (c cluster) uninstalls(t *testing.T) {
+	for _, m := range c.both() {
+		contains(t, m.feed(t, "! appliance uninstall 2>&1", "no\n"), "nothing was changed")
+		m.run(t, "systemctl is-active appliance")
+		// These look like ours, and are another runtime's.
+		m.run(t, "ip link add veth0123abcd type veth peer name theirs; ip netns add cni-theirs; nft add table ip theirs")
+		contains(t, m.feed(t, "appliance uninstall --grace=2s", "y\n"), "kept in /var/lib/appliance: images")
+		m.run(t, "ip link delete theirs; ip netns delete cni-theirs; nft delete table ip theirs; umount /run/netns; rmdir /run/netns; rm -r /var/lib/appliance")
+		m.wantEarlierSelf(t)
+	}
+	contains(t, c.agent.run(t, "cat /srv/site/index.html"), page)
+}
+
+func (m machine) upload(t *testing.T, from, to string) {
+	content, err := os.ReadFile(from)
+	testhost.Must(t, err)
+	m.feed(t, "cat >"+to+"; chmod +x "+to, string(content))
+}
+
+// Each machine becomes a cluster of its own.
+func (c cluster) installsInOtherWays(t *testing.T) {
+	c.server.upload(t, *cloned, "/tmp/appliance")
+	c.agent.upload(t, *deb, "/tmp/appliance.deb")
+	for _, m := range c.both() {
+		m.addImage(t)
+	}
+	c.agent.run(t, "dpkg --install /tmp/appliance.deb; appliance install server --schedulable --no-wait")
+	contains(t, c.server.run(t, "/tmp/appliance install server --schedulable --token=a-token-of-some-length; rm /tmp/appliance"), "copying this program", "the server is ready")
+	contains(t, c.server.run(t, "cat /etc/appliance/config.yaml; stat -c 'mode %a' /etc/appliance/token"), "schedulable: true", "token-file: /etc/appliance/token", "mode 600")
+	for _, m := range c.both() {
+		m.run(t, "appliance status --wait")
+		m.until(t, "appliance kubectl run hello --image="+testhost.Image+" -- sh -c 'echo hello; exec sleep 1000000'")
+	}
+	for _, m := range c.both() {
+		m.until(t, "appliance kubectl logs hello | grep hello")
+	}
+
+	// An upgrade restarts the service, and a removal ends it and keeps the data.
+	before, running := c.agent.run(t, invocation), c.agent.run(t, "pgrep -x sleep")
+	c.agent.run(t, "dpkg --install /tmp/appliance.deb")
+	c.agent.untilNot(t, invocation, before)
+	c.agent.run(t, "appliance status --wait; kill -0 "+running)
+	c.agent.run(t, "dpkg --remove appliance; test -d /var/lib/appliance/etcd/member; test ! -e /etc/systemd/system/appliance.service; ! pgrep '^(appliance|pause)$'")
+
+	// After a reset, the same settings make a new cluster.
+	c.server.run(t, "appliance reset --yes --grace=1s; test $(systemctl is-enabled appliance) = disabled; appliance install server")
+	contains(t, c.server.run(t, "! appliance kubectl get pod hello 2>&1"), "not found")
+}

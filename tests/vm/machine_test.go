@@ -1,0 +1,129 @@
+// Package vm tests the built binary on whole machines, which start blank and get
+// only user data: QEMU guests of its own, or those of the Vagrantfile.
+package vm
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"appliance/tests/testhost"
+)
+
+// hypervisor has the machines' plugs.
+type hypervisor interface {
+	powerOn(t *testing.T, name string)
+	powerOff(t *testing.T, name string)
+}
+
+// machine is reached by SSH.
+type machine struct {
+	name      string
+	sshConfig string
+	plug      hypervisor
+}
+
+func (m machine) ssh(args ...string) *exec.Cmd {
+	return exec.Command("ssh", append([]string{"-F", m.sshConfig, "-o", "BatchMode=yes", "-o", "ConnectTimeout=60", "-o", "ServerAliveInterval=20",
+		"-o", "ControlMaster=auto", "-o", "ControlPersist=5m", "-o", "ControlPath=" + m.sshConfig + ".%n", m.name}, args...)...)
+}
+
+// hangUp ends the shared connection, if there is one.
+func (m machine) hangUp() { _ = m.ssh("-O", "exit").Run() }
+
+// try runs a script as root. Its error has all that the script printed.
+func (m machine) try(script, input string) (string, error) {
+	var stdout, stderr bytes.Buffer
+	command := m.ssh("sudo sh -ec '" + strings.ReplaceAll(script, "'", `'\''`) + "'")
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &stdout, &stderr
+	if err := command.Run(); err != nil {
+		return stdout.String(), fmt.Errorf("%s: %s: %w\n%s%s", m.name, script, err, &stdout, &stderr)
+	}
+	return strings.TrimSpace(stdout.String()), nil
+}
+
+func (m machine) run(t *testing.T, script string) string {
+	t.Helper()
+	return m.feed(t, script, "")
+}
+
+func (m machine) feed(t *testing.T, script, input string) string {
+	t.Helper()
+	output, err := m.try(script, input)
+	testhost.Must(t, err)
+	return output
+}
+
+// until runs the script until it succeeds.
+func (m machine) until(t *testing.T, script string) (output string) {
+	t.Helper()
+	testhost.Eventually(t, "a script", func() (err error) {
+		output, err = m.try(script, "")
+		return err
+	})
+	return output
+}
+
+// untilNot waits for the script to print something else.
+func (m machine) untilNot(t *testing.T, script, old string) {
+	t.Helper()
+	testhost.Eventually(t, "a change in "+script, func() error {
+		output, err := m.try(script, "")
+		if output == old || output == "" {
+			return cmp.Or(err, errors.New("it prints "+output))
+		}
+		return err
+	})
+}
+
+const bootID = "cat /proc/sys/kernel/random/boot_id"
+
+func reboot(t *testing.T, machines ...machine) {
+	t.Helper()
+	var before []string
+	for _, m := range machines {
+		before = append(before, m.run(t, bootID))
+	}
+	for _, m := range machines {
+		_, _ = m.try("systemctl reboot", "") // it may cut the connection
+		m.hangUp()
+	}
+	for i, m := range machines {
+		m.untilNot(t, bootID, before[i])
+	}
+}
+
+func (m machine) cutPower(t *testing.T) {
+	m.plug.powerOff(t, m.name)
+	m.hangUp()
+}
+
+func (m machine) showLog(t *testing.T) {
+	log, err := m.try("appliance status || true; journalctl --boot --no-pager --lines=60 --output=short-monotonic --unit='appliance*' | cut -c1-400", "")
+	t.Logf("%s: %s %v", m.name, log, err)
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func command(t *testing.T, args ...string) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	c := exec.Command(args[0], args[1:]...)
+	c.Stderr = &stderr
+	output, err := c.Output()
+	if err != nil {
+		t.Fatalf("%q: %v\n%s%s", args, err, output, &stderr)
+	}
+	return string(output)
+}
