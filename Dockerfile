@@ -18,7 +18,7 @@ COPY --from=build /src/LICENSE /src/bin/third-party-licences.txt /usr/share/doc/
 COPY packaging/entrypoint.sh /usr/local/bin/entrypoint
 RUN ln -s appliance /usr/local/bin/kubectl && ln -s appliance /usr/local/bin/crictl
 
-# Also, containers' overlayfs can't lie on the image's.
+# These hold the state, and keep the pods' overlayfs off the image's, which can't carry it.
 VOLUME ["/etc/appliance", "/var/lib/appliance", "/var/lib/cni", "/var/lib/kubelet", "/var/log"]
 EXPOSE 6443
 # tini reaps the shims, which leave their parent.
