@@ -1,7 +1,6 @@
 package userdata
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -69,19 +68,25 @@ func (r *reader) readNode(fields *yamlfile.Fields, token yamlfile.Value) {
 	c, err := config.Elsewhere{Name: r.name, Root: &f.root, ForAgent: r.role != server, Checks: r.opts.Checks}.Load()
 	section.Report(err)
 	r.node.config, r.notes = c, append(r.notes, c.Remarks...)
-	if err != nil {
+	r.checkKubelet(kubelet)
+	r.refusePinned(f)
+	if err == nil && len(f.root.Content) > 0 {
+		r.node.text = yamlfile.Encode(&f.root)
+		checkFamilies(family, families, c)
+	}
+}
+
+func (r *reader) checkKubelet(value yamlfile.Value) {
+	if r.opts.CheckKubelet == nil {
 		return
 	}
-	if len(f.root.Content) > 0 {
-		r.node.text = yamlfile.Encode(&f.root)
+	own := r.node.config.Node
+	if r.node.kubelet != "" {
+		own.Files.Kubelet = config.File{Path: kubeletFile, Text: r.node.kubelet}
 	}
-	r.checkAddresses(f, family, families)
-	if r.opts.CheckKubelet != nil {
-		if r.node.kubelet != "" {
-			c.Node.Files.Kubelet = config.File{Path: kubeletFile, Text: r.node.kubelet}
-		}
-		if err := r.opts.CheckKubelet(c.Node); err != nil {
-			kubelet.Refuse("%s", strings.TrimPrefix(err.Error(), kubeletFile+": "))
+	if err := r.opts.CheckKubelet(own); err != nil {
+		for line := range strings.SplitSeq(strings.TrimPrefix(err.Error(), kubeletFile+": "), "\n") {
+			value.Refuse("%s", line)
 		}
 	}
 }
@@ -131,54 +136,4 @@ func readKubelet(value yamlfile.Value) string {
 		return yamlfile.Encode(value.Node())
 	}
 	return ""
-}
-
-// addRanges gives the cluster's families, if the spec names them, and the default ranges in those.
-func addRanges(f *configFile, value yamlfile.Value) (families []config.Family) {
-	switch choose(value, "an IP family", "ipv4", "ipv6", "dual-stack", "dual-stack-ipv6") {
-	case "ipv4":
-		return []config.Family{config.IPv4}
-	case "ipv6":
-		families = []config.Family{config.IPv6}
-	case "dual-stack":
-		families = []config.Family{config.IPv4, config.IPv6}
-	case "dual-stack-ipv6":
-		families = []config.Family{config.IPv6, config.IPv4}
-	default:
-		return nil
-	}
-	defaults := config.Default().Network
-	for _, option := range []struct{ key, four, six string }{
-		{"cluster-cidr", defaults.Pods.String(), "fd00:42::/56"},
-		{"service-cidr", defaults.Services.String(), "fd00:43::/112"},
-	} {
-		var ranges []string
-		for _, family := range families {
-			if family == config.IPv4 {
-				ranges = append(ranges, option.four)
-			} else {
-				ranges = append(ranges, option.six)
-			}
-		}
-		if _, given := f.find(option.key); !given {
-			f.derive(option.key, strings.Join(ranges, ","), value)
-		}
-	}
-	return families
-}
-
-func (r *reader) checkAddresses(f *configFile, family yamlfile.Value, families []config.Family) {
-	c := r.node.config
-	if families != nil && !slices.Equal(families, c.Network.Families()) {
-		family.Refuse("the ranges under config are %v; make the two agree, or leave this out", c.Network.Families())
-	} else if families != nil {
-		if err := config.CheckNodeIP(c.NodeIP, families[0]); err != nil {
-			family.Refuse("node-ip: %v", err)
-		}
-	}
-	pinned := cmp.Or(c.API.Advertise, c.API.Bound()).IsGlobalUnicast() && r.role == server
-	if r.provider.moves && (len(c.NodeIP) > 0 || pinned) {
-		value, _ := f.find("node-ip", "advertise-address", "bind-address")
-		value.Refuse("a machine of %s gets a new address when it starts again, and a node follows that only if none is set; leave it out, or choose an interface with flannel-iface", r.provider.name)
-	}
 }

@@ -1,0 +1,30 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"appliance/tests/testhost"
+)
+
+// The rest is tested in pkg/userdata, which has none of upstream's checks.
+func TestUserdata(t *testing.T) {
+	h := testhost.New(t)
+	spec := "os: rocky\nrole: server\nbinary: {url: 'https://example.com/appliance', sha256: " + strings.Repeat("a", 64) + "}\n"
+	h.Write("/tmp/good.yaml", spec+"config: {feature-gates: MemoryQoS=true}\nkubelet-config: {maxPods: 250}\n")
+	contains(t, h.Run("sh", "-c", "appliance userdata --spec - </tmp/good.yaml"), "#cloud-config\n", "maxPods: 250")
+	contains(t, h.Run("sh", "-c", "appliance userdata --spec /tmp/good.yaml --gzip | gunzip"), "#cloud-config\n")
+
+	h.Write("/tmp/bad.yaml", spec+"config: {feature-gates: NoSuchGate=true}\nkubelet-config: {maxPod: 250}\n")
+	refused := h.Try("appliance", "userdata", "--spec", "/tmp/bad.yaml")
+	contains(t, refused.Stderr, "bad.yaml:4: feature-gates:", "bad.yaml:5: kubelet-config:")
+	if refused.Stdout != "" {
+		t.Errorf("it printed %q", refused.Stdout)
+	}
+}
+
+func TestConfigCheckReadsTheRegistries(t *testing.T) {
+	h := testhost.New(t)
+	h.Write("/tmp/registries.yaml", "mirrors:\n  docker.io:\n    rewrite: {a: b}\n")
+	contains(t, h.Try("appliance", "config", "check", "--private-registry", "/tmp/registries.yaml").Stderr, "registries.yaml:3: mirrors.docker.io.rewrite:")
+}
