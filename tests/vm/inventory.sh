@@ -12,5 +12,5 @@
 	ip route | sed 's/^/route /'
 	nft --stateless list ruleset | sed 's/^/rule /'
 	systemctl list-units --plain --no-legend --all 'appliance*' 'kubepods*' 'cri-*' | sed 's/ .*//; s/^/unit /'
-	ps -e -o comm= | grep -E 'appliance$|containerd|pause|httpd|coredns' | sed 's/^/process /'
+	pgrep --list-name '^(appliance|containerd-shim|pause|httpd|coredns)$' | sed 's/^[0-9]*/process/'
 } | LC_ALL=C sort -u
