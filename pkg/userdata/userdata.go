@@ -59,7 +59,7 @@ func Generate(name string, raw []byte, opts Options) (Result, error) {
 	if err := file.Err(); err != nil {
 		return Result{}, err
 	}
-	data, err := r.spec.cloudConfig()
+	data, err := r.cloudConfig()
 	if err == nil {
 		data, err = r.provider.fit(data, r.gzip)
 	}
