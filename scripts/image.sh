@@ -42,6 +42,8 @@ vm() {
 	echo 'datasource_list: [NoCloud, None]' >"$root/etc/cloud/cloud.cfg.d/90-nocloud.cfg"
 	echo '/dev/vda / ext4 defaults 0 1' >"$root/etc/fstab"
 	printf '127.0.0.1 localhost\n::1 localhost\n' >"$root/etc/hosts"
+	# Without one, cloud-init tries to set a locale that isn't there, and fails.
+	echo LANG=C.UTF-8 >"$root/etc/default/locale"
 	# These would be the build machine's, or the same in every guest.
 	echo blank >"$root/etc/hostname"
 	rm -f "$root"/etc/ssh/ssh_host_* "$root/etc/resolv.conf"
