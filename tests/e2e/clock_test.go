@@ -73,7 +73,7 @@ func TestLongClockThatIsSet(t *testing.T) {
 	restarts := func(server *testhost.Process, count int) {
 		t.Helper()
 		server.Await("it to start over", func() error {
-			if log := server.Log(); strings.Count(log, "the clock was set from") < count || !strings.Contains(log[strings.LastIndex(log, "the clock was set from"):], "starting server") {
+			if strings.Count(server.Log(), "the last run ended: clock: the clock was set from") < count {
 				return errors.New("not yet")
 			}
 			return nil
