@@ -1,0 +1,70 @@
+// Package archive owns the format of a snapshot's file.
+//
+// It is a tar file that begins with a manifest, compressed with zstd, and followed by
+// the SHA-256 of all before in a frame that zstd skips. With a passphrase, the whole is
+// encrypted with age. So `age --decrypt` and `tar --zstd` open it too.
+package archive
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+)
+
+// Format is the version that this program writes, and the newest that it reads.
+const Format = 1
+
+// The limits of a snapshot.
+const (
+	MaxEntries = 50_000
+	// maxContent is well above etcd's own limit of 8 GiB.
+	maxContent  = 64 << 30
+	maxManifest = 1 << 20
+)
+
+const (
+	manifestName = "snapshot.json"
+	// window is zstd's, and bounds the memory of both ends.
+	window = 1 << 20
+	// workFactor has scrypt take 64 MiB. age's own takes 256, which a small server lacks.
+	workFactor    = 16
+	maxWorkFactor = 18
+
+	zstdMagic = "\x28\xb5\x2f\xfd"
+	ageMagic  = "age-encryption.org/"
+	// trailerStart is a skippable frame's magic number, and the length of a SHA-256.
+	trailerStart = "\x50\x2a\x4d\x18\x20\x00\x00\x00"
+	trailerSize  = len(trailerStart) + 32
+)
+
+// What can be wrong with a file.
+var (
+	ErrNoSnapshot      = errors.New("it is no snapshot of appliance's; `appliance snapshot list` shows those")
+	ErrDamaged         = errors.New("it is cut short or altered; copy it again, or take another snapshot")
+	ErrNeedsPassphrase = errors.New("it is encrypted; give --etcd-snapshot-passphrase-file")
+	ErrWrongPassphrase = errors.New("the passphrase is wrong, or the file's start is altered; give the one that it was saved with")
+)
+
+// Manifest describes a snapshot.
+type Manifest struct {
+	Format int `json:"format"`
+	// DataFormat is that of the data directory.
+	DataFormat int       `json:"dataFormat"`
+	Created    time.Time `json:"created"`
+	Release    string    `json:"release"`
+	Kubernetes string    `json:"kubernetes"`
+	Node       string    `json:"node"`
+	Server     string    `json:"server"`
+	// Revision is etcd's, or a little before it.
+	Revision int64 `json:"revision"`
+	// Places are the absolute paths of the configuration and the addons.
+	Places []string `json:"places"`
+}
+
+// Entry is a file in a snapshot.
+type Entry struct {
+	// Name is relative, and has no dots for elements.
+	Name string
+	Mode fs.FileMode
+	Size int64
+}

@@ -1,0 +1,86 @@
+package archive
+
+import (
+	"archive/tar"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"hash"
+	"io"
+	"time"
+
+	"filippo.io/age"
+	"github.com/klauspost/compress/zstd"
+)
+
+// Writer makes a snapshot. Until it is closed, what it has written is none.
+type Writer struct {
+	plain      io.Writer
+	encrypted  io.Closer
+	sum        hash.Hash
+	compressed *zstd.Encoder
+	files      *tar.Writer
+	created    time.Time
+	count      int
+}
+
+// NewWriter encrypts unless the passphrase is empty.
+func NewWriter(out io.Writer, m Manifest, passphrase string) (w *Writer, err error) {
+	w = &Writer{plain: out, sum: sha256.New(), created: m.Created}
+	if passphrase != "" {
+		recipient, err := age.NewScryptRecipient(passphrase)
+		if err != nil {
+			return nil, err
+		}
+		recipient.SetWorkFactor(workFactor)
+		encrypted, err := age.Encrypt(out, recipient)
+		if err != nil {
+			return nil, err
+		}
+		w.plain, w.encrypted = encrypted, encrypted
+	}
+	// With one goroutine it starts none, so a writer that is given up leaves nothing behind.
+	if w.compressed, err = zstd.NewWriter(io.MultiWriter(w.plain, w.sum), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(window)); err != nil {
+		return nil, err
+	}
+	w.files = tar.NewWriter(w.compressed)
+	text, err := json.MarshalIndent(m, "", "  ")
+	if err != nil {
+		return nil, err
+	}
+	return w, w.AddBytes(Entry{Name: manifestName, Mode: 0o644}, append(text, '\n'))
+}
+
+// Add has write give exactly the entry's size.
+func (w *Writer) Add(e Entry, write func(io.Writer) error) error {
+	if w.count++; w.count > MaxEntries {
+		return fmt.Errorf("%s would be past the %d files that a snapshot may hold; move some elsewhere", e.Name, MaxEntries)
+	}
+	if err := w.files.WriteHeader(&tar.Header{Name: e.Name, Mode: int64(e.Mode.Perm()), Size: e.Size, ModTime: w.created}); err != nil {
+		return err
+	}
+	return write(w.files)
+}
+
+// AddBytes is Add for content that is at hand, and takes its size from that.
+func (w *Writer) AddBytes(e Entry, content []byte) error {
+	e.Size = int64(len(content))
+	return w.Add(e, func(out io.Writer) error {
+		_, err := out.Write(content)
+		return err
+	})
+}
+
+// Close writes the checksum.
+func (w *Writer) Close() error {
+	if err := w.files.Close(); err != nil {
+		return err
+	}
+	if err := w.compressed.Close(); err != nil {
+		return err
+	}
+	if _, err := w.plain.Write(w.sum.Sum([]byte(trailerStart))); err != nil || w.encrypted == nil {
+		return err
+	}
+	return w.encrypted.Close()
+}
