@@ -65,6 +65,9 @@ func (m *Manager) Run(ctx context.Context, h *lifecycle.Handle) error {
 	return m.ordinaryNote.show(ctx, h)
 }
 
+// StandBy has it apply nothing while another server leads. Two whose bootstrap addons differ would undo each other's work.
+func (m *Manager) StandBy(paused bool) { m.change(func() { m.queue.paused = paused }) }
+
 // RunBootstrap is a Manager's component of that name, on its own.
 func RunBootstrap(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	return NewManager(opts).RunBootstrap(ctx, h)

@@ -77,6 +77,8 @@ type queue struct {
 	running map[cluster.Key]item
 	// last is the last stage that may run.
 	last stage
+	// paused lets nothing run.
+	paused bool
 	// ordinaryFrom holds back the first try of ordinary addons.
 	ordinaryFrom time.Time
 }
@@ -172,6 +174,9 @@ func (q *queue) gate(now time.Time) stage {
 
 // take gives what may start now, and when time alone may let more start: zero for never.
 func (q *queue) take(now time.Time) (start []item, wake time.Time) {
+	if q.paused {
+		return nil, wake
+	}
 	later := func(at time.Time) bool {
 		if at.After(now) && (wake.IsZero() || at.Before(wake)) {
 			wake = at

@@ -47,14 +47,14 @@ func labUpCommand() *cobra.Command {
 			command.PrintErrln(step)
 		}
 	}}
-	servers := command.Flags().Int("servers", 1, "`number` of servers; a cluster has one")
+	command.Flags().IntVar(&opts.Servers, "servers", 1, "`number` of servers")
 	command.Flags().IntVar(&opts.Agents, "agents", 0, "`number` of agents")
 	command.Flags().BoolVar(&opts.Offline, "offline", false, "give the nodes no route to this machine or beyond")
 	command.Flags().StringArrayVar(&opts.Images, "image", nil, "image `archive` to import on every node; may be repeated")
-	command.Flags().StringVar(&opts.ConfigFile, "config", "", "config `file` for the server")
+	command.Flags().StringVar(&opts.ConfigFile, "config", "", "config `file` for the servers")
 	command.RunE = onLab(func(command *cobra.Command, l lab.Lab, _ []string) error {
-		if *servers != 1 {
-			return errors.New("--servers: a cluster has one server; --agents adds nodes")
+		if opts.Servers == 0 {
+			return errors.New("--servers: a lab needs one")
 		}
 		if command.Flags().Changed("config") {
 			c, err := loadFileAlone(opts.ConfigFile)

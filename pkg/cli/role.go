@@ -16,12 +16,14 @@ import (
 	"appliance/pkg/logging"
 	"appliance/pkg/restart"
 	"appliance/pkg/role"
+	"appliance/pkg/upgrade"
 )
 
 func serverCommand() *cobra.Command {
 	return roleCommand("server", "Run a server", `Run a server: etcd, the apiserver, the controller-manager and the scheduler,
 and a node with containerd, the kubelet and the service proxy. Ordinary pods run
-on that node only with --schedulable.`, config.ServerOptions(), role.Server, role.Checks()...)
+on that node only with --schedulable. With --join, it becomes a further server of
+a cluster; "appliance token create --role server" there prints the command.`, config.ServerOptions(), role.Server, role.Checks()...)
 }
 
 func agentCommand() *cobra.Command {
@@ -43,20 +45,25 @@ APPLIANCE_DATA_DIR. Flags beat variables, which beat files.`,
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		c, err := restart.Resume(func() (config.Config, error) {
 			c, err := config.Load(flags, os.Getenv)
+			c.File = flags.File(os.Getenv)
 			err = errors.Join(err, role.ReadNodeFiles(&c))
 			return c, err
 		})
-		if err != nil {
-			return err
-		}
 		ctx, release := untilSignal(command.Context())
 		defer release()
+		if err != nil {
+			return endTrial(ctx, err)
+		}
 		log := logging.New(os.Stderr, logging.Options{JSON: c.LogFormat == config.LogJSON, Debug: c.Debug || c.Verbosity > 0})
 		err = run(ctx, c, log)
 		if request, ok := errors.AsType[restart.Request](err); ok {
 			log.WithField("component", "supervisor").Info(request)
-			err = startOver(ctx, c)
+			err = replaceProcess(ctx, func() error { return restart.Exec(c) })
+		} else if to, ok := errors.AsType[upgrade.Switch](err); ok {
+			log.WithField("component", "supervisor").Info(to)
+			err = replaceProcess(ctx, func() error { return restart.Become(to.Program) })
 		}
+		err = endTrial(ctx, err)
 		if err != nil && c.LogFormat == config.LogJSON {
 			log.WithField("component", "supervisor").Error(err)
 			return errReported
@@ -74,15 +81,25 @@ func onlyFlags(command *cobra.Command, args []string) error {
 	return nil
 }
 
-// startOver returns nil if the process has been told to stop meanwhile.
-func startOver(ctx context.Context, c config.Config) error {
+// endTrial has the installed release take over from one that has failed on trial.
+func endTrial(ctx context.Context, err error) error {
+	installed := upgrade.Fallback()
+	if err == nil || installed == "" {
+		return err
+	}
+	complain(fmt.Errorf("%w\ngoing back to %s", err, installed))
+	return replaceProcess(ctx, func() error { return restart.Become(installed) })
+}
+
+// replaceProcess returns nil if the process has been told to stop meanwhile.
+func replaceProcess(ctx context.Context, exec func() error) error {
 	// From here on they end the process, as the next run would never learn of them.
 	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
 	select {
 	case <-ctx.Done():
 		return nil
 	default:
-		return fmt.Errorf("starting over: %w", restart.Exec(c))
+		return fmt.Errorf("starting over: %w", exec())
 	}
 }
 

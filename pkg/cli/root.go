@@ -34,6 +34,7 @@ func Run(args []string) int {
 	root.AddCommand(
 		serverCommand(), agentCommand(), installCommand(), stopCommand(), resetCommand(), uninstallCommand(),
 		tokenCommand(), statusCommand(), kubectlCommand(), crictlCommand(), kubeconfigCommand(),
+		serversCommand(), snapshotCommand(), upgradeCommand(),
 		certCommand(), addonCommand(), configCommand(), doctorCommand(), labCommand(), userdataCommand(), versionCommand(),
 	)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {

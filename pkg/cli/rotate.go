@@ -41,7 +41,7 @@ that is gone.`,
 		} else if command.Flags().Changed("from") {
 			err = errors.New("--from: the path is empty; give one, or leave the flag out")
 		}
-		return asked, "The cluster has new CAs. Hand out new kubeconfigs, replace the join tokens, and back up pki/ again.", err
+		return asked, "The cluster has new CAs. Hand out new kubeconfigs, replace the join tokens, and save a snapshot.", err
 	})
 }
 
@@ -66,11 +66,11 @@ encryption       Every Secret is stored again, and then the old key is removed.`
 		case asked.Key == rotation.Encryption && asked.DropOld:
 			return asked, "", errors.New("the old encryption key is dropped by itself; leave out --drop-old")
 		case asked.Key == rotation.Encryption:
-			return asked, "Every Secret is stored under the new key. Back up pki/ again.", nil
+			return asked, "Every Secret is stored under the new key. Save a snapshot.", nil
 		case asked.DropOld:
 			return asked, "The old keys' tokens are void.", nil
 		}
-		return asked, "A new key signs the tokens. Pods get theirs within a day; then run this again with --drop-old. Back up pki/ again.", nil
+		return asked, "A new key signs the tokens. Pods get theirs within a day; then run this again with --drop-old. Save a snapshot.", nil
 	})
 }
 

@@ -23,20 +23,27 @@ import (
 )
 
 func tokenCommand() *cobra.Command {
-	command := groupCommand("token", "Manage the tokens that let agents join")
+	command := groupCommand("token", "Manage the tokens that let agents and servers join")
 	command.AddCommand(tokenCreateCommand(), tokenListCommand(), tokenDeleteCommand())
 	return command
 }
 
 func tokenCreateCommand() *cobra.Command {
 	command := &cobra.Command{Use: "create", Short: "Make a token, and print the command that joins with it", Args: cobra.NoArgs}
-	lifetime := command.Flags().String("ttl", "24h", "`duration` for which agents can join with it; 0 for ever")
+	lifetime := command.Flags().String("ttl", "24h", "`duration` for which machines can join with it; 0 for ever")
 	description := command.Flags().String("description", "", "`text` to show in the list")
+	role := command.Flags().String("role", "agent", "`role` that it admits: agent, or server, which gets all of the cluster's keys")
 	format := addOutput(command, "text")
 	return withTokens(command, func(server tokenServer, _ []string) error {
 		ttl, err := time.ParseDuration(*lifetime)
 		if err != nil || ttl < 0 {
 			return fmt.Errorf("--ttl: %q is no lifetime; give one like 30m or 168h, or 0 for ever", *lifetime)
+		}
+		create := server.Create
+		if *role == "server" {
+			create = server.CreateForServers
+		} else if *role != "agent" {
+			return fmt.Errorf("--role: %.64q is no role; choose agent or server", *role)
 		}
 		ca, err := server.pki.Certificate(pki.ClusterCA)
 		if err != nil {
@@ -46,7 +53,7 @@ func tokenCreateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		info, err := server.Create(command.Context(), made, ttl, *description)
+		info, err := create(command.Context(), made, ttl, *description)
 		if err != nil {
 			return err
 		}
@@ -55,7 +62,7 @@ func tokenCreateCommand() *cobra.Command {
 		}
 		url := "https://" + server.address.String()
 		return format.print(command.OutOrStdout(), invitation{
-			TokenInfo: info, Token: made.Reveal(), URL: url, Command: "appliance agent --join " + url + " --token " + made.Reveal(),
+			TokenInfo: info, Token: made.Reveal(), URL: url, Command: "appliance " + *role + " --join " + url + " --token " + made.Reveal(),
 		})
 	})
 }
@@ -91,6 +98,9 @@ func (all tokenTable) String() string {
 			expires = "never"
 		} else if t.HasExpired(time.Now()) {
 			expires += " (expired)"
+		}
+		if t.ForServers {
+			t.Description = "(admits servers) " + t.Description
 		}
 		rows += fmt.Sprintf("%s\t%s\t%s\n", t.ID, expires, terminal.Printable(t.Description))
 	}

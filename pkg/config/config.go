@@ -32,6 +32,8 @@ type Config struct {
 	Join            string        `yaml:"join,omitempty"`
 	Token           Secret        `yaml:"token,omitempty"`
 	TokenFile       string        `yaml:"token-file,omitempty"`
+	ServerTokenFile string        `yaml:"server-token-file,omitempty"`
+	ClusterInit     bool          `yaml:"cluster-init,omitempty"`
 	TLSSAN          []string      `yaml:"tls-san"`
 	TokenAuthFile   string        `yaml:"token-auth-file,omitempty"`
 	HTTPSListenPort uint16        `yaml:"https-listen-port"`
@@ -53,9 +55,12 @@ type Config struct {
 	CoreDNS   CoreDNS   `yaml:",inline"`
 	API       API       `yaml:",inline"`
 	Datastore Datastore `yaml:",inline"`
+	Snapshots Snapshots `yaml:",inline"`
 	Election  Election  `yaml:",inline"`
 	Args      Args      `yaml:",inline"`
 
+	// File is where the config file is, or would be. Load leaves it to Flags.File.
+	File string `yaml:"-"`
 	// Remarks tell of the settings that do nothing, and where they are.
 	Remarks []string `yaml:"-"`
 }
@@ -73,6 +78,7 @@ func Default() Config {
 		Addons:          Addons{Dir: "/etc/appliance/addons", Interval: 10 * time.Minute, Privilege: PrivilegeKubeSystem},
 		CoreDNS:         CoreDNS{Replicas: 2, Mode: ModeReconcile},
 
+		Snapshots:           defaultSnapshots(),
 		CertificateLifetime: 365 * 24 * time.Hour,
 		// Upstream's defaults for its own elections.
 		Election: Election{On: true, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second},

@@ -33,6 +33,7 @@ func (e Elsewhere) Load() (Config, error) {
 		c.checkRanges(between)
 		c.checkAPI(between)
 		c.Datastore.check(between, c.Args.Etcd)
+		c.Snapshots.check(between, c.Datastore)
 		c.Election.check(between)
 		between.judgeTogether(c)
 	}

@@ -1,7 +1,10 @@
 package config
 
 import (
+	"cmp"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 )
@@ -15,12 +18,15 @@ type Flags struct {
 	collectors  []*collector
 	// forAgent leaves out what only a server's ranges can decide.
 	forAgent bool
-	checks   []Check
+	// forServer has that judged even beside join.
+	forServer bool
+	checks    []Check
 }
 
 // AddFlags puts --config on set, with the named options or, given none, all.
 func AddFlags(set *pflag.FlagSet, names ...string) *Flags {
 	f := &Flags{set: set, defaultFile: DefaultFile, forAgent: len(names) > 0 && !slices.Contains(names, "cluster-cidr")}
+	f.forServer = len(names) > 0 && !f.forAgent
 	set.StringVarP(&f.file, "config", "c", "", "config `file`; the drop-ins in FILE.d are read after it (default "+DefaultFile+")")
 	for _, o := range options() {
 		if len(names) > 0 && !slices.Contains(names, o.name) && (o.kind != kindDropped || f.forAgent) {
@@ -41,6 +47,16 @@ func AddFlags(set *pflag.FlagSet, names ...string) *Flags {
 func (f *Flags) With(checks ...Check) *Flags {
 	f.checks = append(f.checks, checks...)
 	return f
+}
+
+// File is the absolute path of the config file, which need not exist.
+func (f *Flags) File(getenv func(string) string) string {
+	path, _ := filepath.Abs(cmp.Or(f.namedFile(getenv), f.defaultFile)) // Load tells of one that can't be found
+	return path
+}
+
+func (f *Flags) namedFile(getenv func(string) string) string {
+	return cmp.Or(f.file, strings.TrimSpace(getenv(envPrefix+"CONFIG")))
 }
 
 func (f *Flags) settings() []setting {

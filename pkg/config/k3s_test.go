@@ -34,14 +34,14 @@ selinux: false
 flannel-backend: vxlan
 v: 2
 docker: true
-etcd-s3-secret-key: hush
+etcd-s3-session-token: hush
 kube-proxy-arg: [proxy-mode=ipvs, ipvs-strict-arp=true]
 `).load(t)
 	if c.KubeconfigMode != 0o644 || c.Verbosity != 2 || !reflect.DeepEqual(c.Addons.Disable, []Feature{FeatureCoreDNS}) {
 		t.Errorf("got\n%s", c)
 	}
 	for _, lines := range [][2][]string{
-		{c.Remarks, {`:3: k3s's key "cluster-init" has no meaning here, as a server always runs etcd; it can be left out`, ":4: ", ":6: disable: k3s's part traefik", ":8: "}},
+		{c.Remarks, {`:4: k3s's key "secrets-encryption" has no meaning here, as Secrets are always encrypted; it can be left out`, ":6: disable: k3s's part traefik", ":8: "}},
 		{mistakes, {`config.yaml:11: k3s's key "docker" has no meaning here: the built-in containerd`, ":12: k3s's key", ":13: k3s's key"}},
 	} {
 		got, want := lines[0], lines[1]

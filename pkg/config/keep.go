@@ -54,7 +54,7 @@ func Keep(flags *Flags, getenv func(string) string, tokenFile string) (kept Kept
 		}
 	}
 	differing := func(draft string) (keys []string, found mistakes) {
-		bare := &Flags{set: new(pflag.FlagSet), defaultFile: flags.defaultFile, forAgent: flags.forAgent, checks: flags.checks}
+		bare := &Flags{set: new(pflag.FlagSet), defaultFile: flags.defaultFile, forAgent: flags.forAgent, forServer: flags.forServer, checks: flags.checks}
 		kept.Config, found = load(bare, func(string) string { return "" }, []byte(draft+"\n"))
 		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return kept.Config.line(name) == want.line(name) }), found
 	}
@@ -65,7 +65,9 @@ func Keep(flags *Flags, getenv func(string) string, tokenFile string) (kept Kept
 	} else if err != nil {
 		return Kept{}, err
 	}
-	kept.Mode = mode
+	if kept.Mode = mode; slices.Contains(names, secretKeyOption) {
+		kept.Mode &= 0o700
+	}
 	keys, found := differing(text)
 	if len(keys) > 0 || len(found.errs) > 0 {
 		for _, name := range names {
@@ -97,11 +99,14 @@ func readForEdit(path string, names []string) (string, fs.FileMode, error) {
 	return strings.Join(textfile.Lines(raw), "\n"), info.Mode().Perm(), nil
 }
 
-// line is one option as String has it, and empty if that leaves it out.
+// line is one option as a config file must have it, and empty if String leaves it out.
 func (c Config) line(name string) string {
 	all := c.tree().Content
 	for i := 0; i < len(all); i += 2 {
 		if all[i].Value == name {
+			if name == secretKeyOption {
+				all[i+1].SetString(string(c.Snapshots.S3.SecretKey))
+			}
 			return render(&yaml.Node{Kind: yaml.MappingNode, Content: all[i : i+2]})
 		}
 	}

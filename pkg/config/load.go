@@ -22,17 +22,10 @@ func Load(flags *Flags, getenv func(string) string) (Config, error) {
 // load takes draft, if it isn't nil, for the text of the config file.
 func load(flags *Flags, getenv func(string) string, draft []byte) (Config, mistakes) {
 	found := mistakes{checks: flags.checks}
-	file := flags.file
-	if file == "" && flags.set.Changed("config") {
+	if flags.file == "" && flags.set.Changed("config") {
 		found.add("--config", errEmptyPath)
 	}
-	if file == "" {
-		file = strings.TrimSpace(getenv(envPrefix + "CONFIG"))
-	}
-	required := file != ""
-	if !required {
-		file = flags.defaultFile
-	}
+	file, required := cmp.Or(flags.namedFile(getenv), flags.defaultFile), flags.namedFile(getenv) != ""
 
 	c := Default()
 	c.Network.DNS = netip.Addr{}
@@ -55,10 +48,11 @@ func load(flags *Flags, getenv func(string) string, draft []byte) (Config, mista
 	}
 	c.Node.check(between)
 	// An agent's ranges are its server's, which checks them when it joins.
-	if !flags.forAgent && c.Join == "" {
+	if flags.forServer || !flags.forAgent && c.Join == "" {
 		c.checkRanges(between)
 		c.checkAPI(between)
 		c.Datastore.check(between, c.Args.Etcd)
+		c.Snapshots.check(between, c.Datastore)
 		c.Election.check(between)
 		between.judgeTogether(c)
 	}

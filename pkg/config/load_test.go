@@ -91,7 +91,7 @@ func TestLoad(t *testing.T) {
 					TLSSAN: []string{"a.example", "192.0.2.2"}, HTTPSListenPort: 7443, DisableAgent: true,
 					StartupTimeout: 90 * time.Second, LogFormat: LogJSON, Debug: true,
 					KubeconfigMode: 0o600, Addons: c.Addons, Network: c.Network, CoreDNS: c.CoreDNS,
-					CertificateLifetime: c.CertificateLifetime, Election: c.Election, Node: c.Node,
+					CertificateLifetime: c.CertificateLifetime, Election: c.Election, Node: c.Node, Snapshots: c.Snapshots,
 				}
 			},
 		},
@@ -236,7 +236,8 @@ func TestPrintedKeysAreTheOptions(t *testing.T) {
 			want = append(want, o.name)
 		}
 	}
-	c.TokenFile = "set"
+	c.TokenFile, c.ClusterInit = "set", true
+	c.Snapshots.S3 = S3{CA: "set", Region: "set", Bucket: "set", Folder: "set", AccessKey: "set", SecretKey: "set"}
 	text, err := json.Marshal(c)
 	if err != nil {
 		t.Fatal(err)

@@ -19,13 +19,13 @@ type group struct {
 
 func groups() []group {
 	return []group{
-		{"Both roles", true, true, commonOptions()},
+		{"Both roles", true, true, append(commonOptions(), joinOptions()...)},
 		{"[A node's](nodes.md)", true, true, nodeOptions()},
-		{"An agent's", false, true, agentOptions()},
 		{"A server's", true, false, serverOptions()},
 		{"[The network](network.md)", true, false, rangeOptions()},
 		{"[Leadership](architecture.md#leadership)", true, false, electionOptions()},
 		{"[The API](api.md)", true, false, apiOptions()},
+		{"[Snapshots](backup.md)", true, false, snapshotOptions()},
 		{"[An external etcd](api.md#an-external-etcd)", true, false, datastoreOptions()},
 		{"[Upstream's other flags](api.md#upstreams-other-flags)", true, false, argOptions()},
 		{"[Addons](addons.md)", true, false, addonOptions()},
@@ -67,7 +67,7 @@ func commonOptions() []option {
 			func(c *Config) *string { return &c.NodeName }, ParseNodeName),
 		list("node-ip", "`address` of this node (default: a server's by its default route, an agent's by its route to the server)",
 			func(c *Config) *[]netip.Addr { return &c.NodeIP }, parseNodeIP),
-		scalar("token", "`token` that an agent joins with, or that a server accepts beside the created ones",
+		scalar("token", "`token` to join with; a server without join accepts it from agents, beside the created ones",
 			func(c *Config) *Secret { return &c.Token }, parseToken).displacing(func(c *Config) { c.TokenFile = "" }),
 		path("token-file", "`file` that holds the token",
 			func(c *Config) *string { return &c.TokenFile }).displacing(func(c *Config) { c.Token = "" }),
@@ -89,6 +89,10 @@ func serverOptions() []option {
 			func(c *Config) *string { return &c.WriteKubeconfig }),
 		scalar("write-kubeconfig-mode", "`mode` of that file, in octal; whoever can read it is the cluster's admin",
 			func(c *Config) *FileMode { return &c.KubeconfigMode }, parseFileMode),
+		path("server-token-file", "`file` with a token that this server accepts from further servers, beside the created ones",
+			func(c *Config) *string { return &c.ServerTokenFile }),
+		toggle("cluster-init", "nothing, as further servers can always join; k3s needs it",
+			func(c *Config) *bool { return &c.ClusterInit }),
 		toggle("disable-agent", "run the control plane only, with no node",
 			func(c *Config) *bool { return &c.DisableAgent }),
 		toggle("schedulable", "let ordinary pods run on this server, by leaving off its NoSchedule taint",
@@ -102,8 +106,8 @@ func serverOptions() []option {
 	}
 }
 
-func agentOptions() []option {
-	return scalar("join", "`URL` of the server, which may leave out https:// and :6443 (default: the one last joined)",
+func joinOptions() []option {
+	return scalar("join", "`URL` of a server to join, which may leave out https:// and :6443 (default: the one last joined)",
 		func(c *Config) *string { return &c.Join }, parseServerURL).alias("server")
 }
 

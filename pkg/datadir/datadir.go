@@ -59,6 +59,35 @@ func (d Dir) Containerd() string { return d.join("containerd") }
 // Images is where the user puts image archives.
 func (d Dir) Images() string { return d.join("images") }
 
+// Snapshots is where they go by default.
+func (d Dir) Snapshots() string { return d.join("snapshots") }
+
+// Replaced has a directory for each restore, with what was there before it.
+func (d Dir) Replaced() string { return d.join("replaced") }
+
+// Restoring exists while the directory is neither what it was nor what the snapshot holds.
+func (d Dir) Restoring() string { return d.join("restoring") }
+
+// EtcdReserve is a file that takes up room, to be given back when the disk is nearly full.
+func (d Dir) EtcdReserve() string { return filepath.Join(d.Etcd(), "reserve") }
+
+// EtcdStaging is where a restore prepares etcd's data.
+func (d Dir) EtcdStaging() string { return filepath.Join(d.Etcd(), "staging") }
+
+// Records names the files that, with pki/ and etcd's data, make the cluster what it is.
+func Records() []string {
+	return []string{"server-id", "node-name", "cluster-domains", "ranges.json", "format"}
+}
+
+// Servers is a server's record of the others, if it has had any.
+func (d Dir) Servers() string { return d.join("servers.json") }
+
+// KnownServers is an agent's, if it knows of several.
+func (d Dir) KnownServers() string { return d.join("known-servers") }
+
+// Upgrade is the record of the latest one.
+func (d Dir) Upgrade() string { return d.join("upgrade.json") }
+
 // Membership exists on an agent that has joined.
 func (d Dir) Membership() string { return d.join("membership.json") }
 
@@ -86,6 +115,14 @@ func (d Dir) Open() (io.Closer, error) {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return lock, nil
+}
+
+func (d Dir) checkWhole() error {
+	restoring, err := Exists(d.Restoring())
+	if restoring {
+		return fmt.Errorf("a restore into %s was cut short; run `appliance snapshot restore` again (what it had replaced is in %s)", d, d.Replaced())
+	}
+	return err
 }
 
 // ErrLocked says that a process uses the directory.

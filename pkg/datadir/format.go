@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,6 +28,9 @@ func (d Dir) formatFile() string { return d.join("format") }
 // CheckFormat tells whether this program can use the directory. It writes
 // nothing, and accepts a directory that is new.
 func (d Dir) CheckFormat() error {
+	if err := d.checkWhole(); err != nil {
+		return err
+	}
 	path := d.formatFile()
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -34,7 +38,7 @@ func (d Dir) CheckFormat() error {
 		// is someone else's or damaged.
 		hasData, err := d.HasEtcdData()
 		if hasData {
-			return fmt.Errorf("data directory %s holds etcd data but no format file; restore %s from a backup, or choose another --data-dir", d, path)
+			return fmt.Errorf("data directory %s holds etcd data but no format file; restore %s from a backup, run `appliance snapshot restore`, or choose another --data-dir", d, path)
 		}
 		return err
 	}
@@ -45,6 +49,20 @@ func (d Dir) CheckFormat() error {
 	if !ok {
 		return fmt.Errorf("%s is damaged: it should hold one version number; restore it from a backup", path)
 	}
+	return d.checkNotNewer(format)
+}
+
+// CheckNotNewer is CheckFormat for what mends or removes the directory: it passes one that is damaged.
+func (d Dir) CheckNotNewer() error {
+	text, err := os.ReadFile(d.formatFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	format, _ := parseFormat(string(text))
+	return cmp.Or(err, d.checkNotNewer(format))
+}
+
+func (d Dir) checkNotNewer(format int) error {
 	if format > Format {
 		return fmt.Errorf("data directory %s has the newer format %d, and this appliance reads up to %d; run the release that wrote it, or a later one", d, format, Format)
 	}

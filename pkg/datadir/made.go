@@ -1,8 +1,6 @@
 package datadir
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,24 +8,22 @@ import (
 )
 
 // Made lists what runs have put in the directory, and nothing of the user's: that may
-// be any directory, and hold archives. Whatever is left of a deletion in this order
+// be any directory, and hold archives and snapshots. Whatever is left of a deletion in this order
 // is still known for a node's. It is empty if the directory was never used, and
 // fails for a newer format.
 func (d Dir) Made() (paths []string, err error) {
-	text, err := os.ReadFile(d.formatFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
+	if wasUsed, err := Exists(d.formatFile()); !wasUsed {
 		return nil, err
 	}
-	if format, ok := parseFormat(string(text)); ok && format > Format {
-		return nil, d.CheckFormat()
+	if err := d.CheckNotNewer(); err != nil {
+		return nil, err
 	}
 	// These two may be disks of their own, or links to some.
-	paths = append(startingWith(d.Containerd(), "io.containerd.", "tmpmounts"), filepath.Join(d.Etcd(), "member"))
+	paths = append(startingWith(d.Containerd(), "io.containerd.", "tmpmounts"), filepath.Join(d.Etcd(), "member"), d.EtcdReserve(), d.EtcdStaging())
 	for _, path := range []string{
-		d.EtcdCreated(), d.EtcdExternal(), d.Membership(), d.PKI(), d.join("server-id"), d.join("node-name"), d.join("cluster-domains"), d.join("ranges.json"),
-		filepath.Dir(d.AuditLog()), d.LastRun(), d.CrashLog(), d.CrashLog() + ".previous", d.StatusSocket(), d.Bin(), d.formatFile(),
+		d.EtcdCreated(), d.EtcdExternal(), d.Membership(), d.Servers(), d.KnownServers(), d.Upgrade(), d.PKI(),
+		d.join("server-id"), d.join("node-name"), d.join("cluster-domains"), d.join("ranges.json"),
+		filepath.Dir(d.AuditLog()), d.LastRun(), d.CrashLog(), d.CrashLog() + ".previous", d.StatusSocket(), d.Bin(), d.Restoring(), d.formatFile(),
 	} {
 		paths = append(append(paths, startingWith(string(d), tempPrefix(path))...), path)
 	}

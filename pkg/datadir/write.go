@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 )
 
 // WriteFile replaces path so that, whenever the power fails, it holds the old
@@ -110,6 +112,15 @@ func SyncDir(path string) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// Free is how many bytes the file system at path has left, without those kept for root.
+func Free(path string) (int64, error) {
+	var system unix.Statfs_t
+	if err := unix.Statfs(path, &system); err != nil {
+		return 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return int64(system.Bavail) * system.Frsize, nil
 }
 
 // Exists tells whether path exists. A failed look is an error, never a no.

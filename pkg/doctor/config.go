@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"fmt"
 	"strings"
 	"syscall"
 )
@@ -18,9 +17,6 @@ func checkConfig(f facts) (found []Finding) {
 	}
 	if len(mistakes) > 0 {
 		found = append(found, failed(strings.Join(mistakes, "\n"), "correct that; the other checks go by what could be read"))
-	}
-	if f.role == Server && f.Join != "" {
-		found = append(found, failed(fmt.Sprintf("join is set, and data directory %s is a server's", f.Dir), "remove the option, or choose another --data-dir"))
 	}
 	if err := f.Dir.CheckFormat(); isDenied(err) && !f.isRoot {
 		found = append(found, needsRoot("read "+string(f.Dir)))

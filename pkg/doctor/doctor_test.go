@@ -130,7 +130,7 @@ func TestConfig(t *testing.T) {
 		{"valid", nil, OK, "valid"},
 		{"two mistakes", func(m *machine) { m.Mistakes = errors.Join(errors.New("a:1: x"), errors.New("a:2: y")) }, Failed, "a:1: x\na:2: y"},
 		{"root's file", func(m *machine) { m.isRoot, m.Mistakes = false, denied }, Skipped, "sudo"},
-		{"a server with join", func(m *machine) { m.Join = "https://a:6443" }, Failed, "is a server's"},
+		{"a server with join", func(m *machine) { m.Join = "https://a:6443" }, OK, "is valid"},
 		{"a newer format", func(m *machine) { must(t, os.WriteFile(string(m.Dir)+"/format", []byte("99\n"), 0o644)) }, Failed, "newer format"},
 	})
 }

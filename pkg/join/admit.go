@@ -29,6 +29,9 @@ type applicant struct {
 
 // admit changes nothing in the cluster unless all is in order.
 func (s service) admit(ctx context.Context, a applicant) (reply, error) {
+	if a.Server != nil {
+		return s.admitServer(ctx, a)
+	}
 	if err := a.check(s.Network); err != nil {
 		return reply{}, err
 	}
@@ -51,13 +54,12 @@ func (s service) admit(ctx context.Context, a applicant) (reply, error) {
 	if err := a.checkToken(time.Now()); err != nil {
 		return reply{}, err
 	}
-	if a.Name == s.NodeName {
+	if s.isServersName(a.Name) {
 		return reply{}, Refusal(fmt.Sprintf("the name %s is held by another node, the server; choose another with --node-name", a.Name))
 	}
 	// A Node that was made for this key and isn't bound is from a join that was cut short.
 	if node != nil && (bound != "" || node.Annotations[KeyAnnotation] != hash) {
-		return reply{}, Refusal(fmt.Sprintf("the name %[1]s is held by another node, which keeps it while it is switched off; "+
-			"choose another with --node-name or, if that machine is gone or this is its reinstall, run `appliance kubectl delete node %[1]s` on the server", a.Name))
+		return reply{}, nameIsHeld(a.Name)
 	}
 	if err := a.Marks.Check(); err != nil {
 		return reply{}, Refusal(err.Error())
@@ -70,6 +72,11 @@ func (s service) admit(ctx context.Context, a applicant) (reply, error) {
 	}
 	s.log.Infof("%s has joined, at %s", a.Name, a.Addresses[0])
 	return s.certify(a, keys, node)
+}
+
+func nameIsHeld(name string) Refusal {
+	return Refusal(fmt.Sprintf("the name %[1]s is held by another node, which keeps it while it is switched off; "+
+		"choose another with --node-name or, if that machine is gone or this is its reinstall, run `appliance kubectl delete node %[1]s` on the server", name))
 }
 
 func (r request) check(network config.Network) error {
@@ -128,7 +135,10 @@ func (s service) certify(a applicant, keys map[pki.Name]crypto.PublicKey, node *
 			return reply{}, err
 		}
 	}
-	granted := reply{Now: time.Now(), Settings: Settings{s.Network, s.FeatureGates, s.Authorities, s.CloudProvider, s.KubeletClientCAs}}
+	granted := reply{Now: time.Now(), Settings: Settings{s.Network, s.FeatureGates, s.Authorities, s.CloudProvider, s.KubeletClientCAs, s.HasLinks}}
+	if s.Servers != nil {
+		granted.Servers = s.Servers.Addresses()
+	}
 	for _, leaf := range pki.AgentLeaves(a.Name, a.Addresses) {
 		leaf.Lifetime, leaf.Holder = lifetime, pki.Holder{Name: node.Name, UID: string(node.UID)}
 		certificate, err := s.PKI.Sign(leaf, keys[leaf.Name], granted.Now)

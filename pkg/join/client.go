@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"appliance/pkg/config"
+	"appliance/pkg/controlplane/servers"
 	"appliance/pkg/join/token"
 	"appliance/pkg/node/marks"
 	"appliance/pkg/pki"
@@ -41,6 +42,8 @@ type Agent struct {
 
 	// authorities are those that it runs with.
 	authorities string
+	// application is set for a server.
+	application *servers.Application
 }
 
 func (a Agent) now() time.Time {
@@ -131,7 +134,7 @@ func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted r
 	case err != nil:
 		err = fmt.Errorf("it sent no reply: %w", cmp.Or(ctx.Err(), err))
 	case granted.Refusal != "":
-		err = Refusal(granted.Refusal)
+		err = verdict{Refusal(granted.Refusal)}
 	case granted.Trouble != "":
 		err = errors.New(granted.Trouble)
 	}
@@ -141,6 +144,9 @@ func (a Agent) converse(ctx context.Context, raw net.Conn) (ca string, granted r
 func (a Agent) request(local net.Addr, families []config.Family) (asked request, err error) {
 	from, _ := netip.ParseAddrPort(local.String()) // Addresses takes the zero value for unknown
 	asked.Name, asked.Marks, asked.Now, asked.Authorities = a.Name, a.Marks, a.now(), a.authorities
+	if asked.Server = a.application; asked.Server != nil {
+		return asked, nil
+	}
 	if len(families) == 0 {
 		families = []config.Family{config.IPv4}
 	}

@@ -21,6 +21,8 @@ type Settings struct {
 	CloudProvider config.CloudProvider `json:"cloudProvider,omitempty"`
 	// KubeletClientCAs, in PEM, are those that kubelets trust beside the cluster's.
 	KubeletClientCAs string `json:"kubeletClientCAs,omitempty"`
+	// HasLinks is true if the server speaks link.Protocol.
+	HasLinks bool `json:"hasLinks,omitempty"`
 }
 
 // JudgeKubeletClientCAs refuses what would not fit into a conversation.
@@ -44,6 +46,8 @@ func (s Settings) change(now Settings) string {
 		return "the cluster has other feature gates"
 	case now.Authorities != s.Authorities, now.KubeletClientCAs != s.KubeletClientCAs:
 		return "the cluster has other CAs"
+	case now.HasLinks != s.HasLinks:
+		return "the server has another release"
 	}
 	return ""
 }
@@ -56,11 +60,13 @@ type Grant struct {
 	// At is the server's time, and Skew how far that was ahead of this machine's.
 	At   time.Time
 	Skew time.Duration
+	// Servers are the cluster's, as HOST:PORT.
+	Servers []string
 }
 
 // grant must be called as soon as the reply has come.
 func (r reply) grant() Grant {
-	g := Grant{Settings: r.Settings, At: r.Now, Lifetime: pki.DefaultLifetime}
+	g := Grant{Settings: r.Settings, At: r.Now, Lifetime: pki.DefaultLifetime, Servers: r.Servers}
 	if own, err := cert.ParseCertsPEM(find(r.Certificates, pki.Node)); err == nil {
 		g.Lifetime = pki.Lifetime(own[0])
 	}

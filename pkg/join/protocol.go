@@ -8,11 +8,13 @@ package join
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"net/netip"
 	"time"
 
 	"appliance/pkg/config"
+	"appliance/pkg/controlplane/servers"
 	"appliance/pkg/node/marks"
 	"appliance/pkg/pki"
 )
@@ -56,6 +58,8 @@ type request struct {
 	Now time.Time `json:"now,omitzero"`
 	// Authorities are those of the Settings that it runs with. They are empty at its start.
 	Authorities string `json:"authorities,omitempty"`
+	// Server is set by a server that joins, in place of Addresses, Keys and Marks.
+	Server *servers.Application `json:"server,omitempty"`
 }
 
 type reply struct {
@@ -67,6 +71,9 @@ type reply struct {
 	Certificates []part    `json:"certificates,omitempty"`
 	Now          time.Time `json:"now,omitzero"`
 	Settings
+	Servers []string `json:"servers,omitempty"`
+	// Admission is all that a server gets.
+	Admission *servers.Admission `json:"admission,omitempty"`
 }
 
 // part is a key or a certificate.
@@ -88,6 +95,14 @@ func find(parts []part, name pki.Name) []byte {
 type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
+
+// verdict is a Refusal by a server that has proved to be the cluster's.
+type verdict struct{ Refusal }
+
+func (v verdict) Unwrap() error { return v.Refusal }
+
+// IsVerdict tells whether asking another of the cluster's servers would change nothing either.
+func IsVerdict(err error) bool { return errors.As(err, new(verdict)) }
 
 // wire is one end of a conversation.
 type wire struct {

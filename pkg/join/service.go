@@ -43,6 +43,12 @@ type ServiceOptions struct {
 	Roster *Roster
 	// SuitAnyClock, if set, is called for an agent whose clock may refuse the server's certificates.
 	SuitAnyClock func() error
+	// HasLinks is that of Settings.
+	HasLinks bool
+	// Servers, if set, lets further ones join, also with ServerToken. They are sent Domains.
+	Servers     Servers
+	ServerToken token.Token
+	Domains     []string
 }
 
 type service struct {
@@ -98,6 +104,9 @@ func (s service) converse(ctx context.Context, raw net.Conn) error {
 	if s.Token.ID != "" && s.Token.ID == greeting.TokenID {
 		known = append(known, credential{TokenInfo{ID: s.Token.ID}, s.Token.Secret})
 	}
+	if s.ServerToken.ID != "" && s.ServerToken.ID == greeting.TokenID {
+		known = append(known, credential{TokenInfo{ID: s.ServerToken.ID, ForServers: true}, s.ServerToken.Secret})
+	}
 	answer, err := s.welcome(known)
 	if err == nil {
 		err = w.Encode(answer)
@@ -112,7 +121,7 @@ func (s service) converse(ctx context.Context, raw net.Conn) error {
 	}
 	outcome, err := s.admit(ctx, a)
 	if refusal, ok := errors.AsType[Refusal](err); ok {
-		s.log.Warnf("refused the agent at %s: %s", raw.RemoteAddr(), refusal)
+		s.log.Warnf("refused the %s at %s: %s", a.role(), raw.RemoteAddr(), refusal)
 		outcome.Refusal = refusal.Error()
 	} else if err != nil {
 		outcome.Trouble = err.Error()

@@ -31,6 +31,8 @@ type TokenInfo struct {
 	// Expires is zero for never.
 	Expires     time.Time `json:"expires,omitzero"`
 	Description string    `json:"description,omitempty"`
+	// ForServers admits servers too, which get all of the cluster's keys.
+	ForServers bool `json:"forServers,omitempty"`
 }
 
 // HasExpired tells whether the token is of no more use.
@@ -38,8 +40,20 @@ func (i TokenInfo) HasExpired(now time.Time) bool {
 	return !i.Expires.IsZero() && !now.Before(i.Expires)
 }
 
-// Create stores a token. A ttl of 0 is for ever.
+// serverUsage is a key of the Secret's, beside upstream's usages.
+const serverUsage = "appliance-server"
+
+// Create stores a token for agents. A ttl of 0 is for ever.
 func (t Tokens) Create(ctx context.Context, made token.Token, ttl time.Duration, description string) (TokenInfo, error) {
+	return t.create(ctx, made, ttl, description, false)
+}
+
+// CreateForServers is Create for one that admits servers too.
+func (t Tokens) CreateForServers(ctx context.Context, made token.Token, ttl time.Duration, description string) (TokenInfo, error) {
+	return t.create(ctx, made, ttl, description, true)
+}
+
+func (t Tokens) create(ctx context.Context, made token.Token, ttl time.Duration, description string, forServers bool) (TokenInfo, error) {
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: util.BootstrapTokenSecretName(made.ID)},
 		Type:       api.SecretTypeBootstrapToken,
@@ -49,6 +63,9 @@ func (t Tokens) Create(ctx context.Context, made token.Token, ttl time.Duration,
 			api.BootstrapTokenDescriptionKey:      description,
 			api.BootstrapTokenUsageAuthentication: "true",
 		},
+	}
+	if forServers {
+		secret.StringData[serverUsage] = "true"
 	}
 	if ttl > 0 {
 		// The format has whole seconds.
@@ -116,6 +133,7 @@ func isUsable(secret *corev1.Secret) bool {
 
 func describe(secret *corev1.Secret) TokenInfo {
 	info := TokenInfo{ID: secrets.GetData(secret, api.BootstrapTokenIDKey), Description: secrets.GetData(secret, api.BootstrapTokenDescriptionKey)}
+	info.ForServers = secrets.GetData(secret, serverUsage) == "true"
 	if text := secrets.GetData(secret, api.BootstrapTokenExpirationKey); text != "" {
 		// As upstream has it, a date that can't be read is past.
 		if info.Expires, _ = time.Parse(time.RFC3339, text); info.Expires.IsZero() {

@@ -10,9 +10,9 @@ import (
 	"appliance/pkg/datadir"
 )
 
-// addAgents installs and boots them as a user would, with a token from the server.
-func (l Lab) addAgents(ctx context.Context, server Node, opts Options) ([]Node, error) {
-	text, err := server.output("appliance", "token", "create", "--description=the lab's agents", "-o", "json")
+// invite gives the lines of a config that joins the server, with a new token.
+func (n Node) invite(flags ...string) ([]byte, error) {
+	text, err := n.output(append([]string{"appliance", "token", "create", "-o", "json"}, flags...)...)
 	if err != nil {
 		return nil, fmt.Errorf("making a token: %w", err)
 	}
@@ -20,37 +20,53 @@ func (l Lab) addAgents(ctx context.Context, server Node, opts Options) ([]Node, 
 	if err := json.Unmarshal(text, &invitation); err != nil {
 		return nil, fmt.Errorf("making a token: %w", err)
 	}
-	settings := fmt.Appendf(nil, "join: %q\ntoken: %q\n", invitation.URL, invitation.Token)
+	return fmt.Appendf(nil, "join: %q\ntoken: %q\n", invitation.URL, invitation.Token), nil
+}
 
-	// An archive may have come through a pipe, so the agents get the server's copies.
-	disk := Options{Offline: opts.Offline, DataDir: datadir.Dir(config.Default().DataDir)}
-	archives, err := os.ReadDir(server.path("root", opts.DataDir.Images()))
-	if ignoreMissing(err) != nil {
+// addAgents installs and boots them as a user would, with a token from the server.
+func (l Lab) addAgents(ctx context.Context, server Node, opts Options) ([]Node, error) {
+	settings, err := server.invite("--description=the lab's agents")
+	if err != nil {
 		return nil, err
 	}
 	agents := make([]Node, opts.Agents)
-	return agents, locked(func() error {
+	for i := range agents {
+		agents[i] = Node{lab: l, Name: fmt.Sprint("agent-", i+1), Role: "agent", Host: byte(firstAgentHost + i)}
+	}
+	disk := Options{Offline: opts.Offline, DataDir: datadir.Dir(config.Default().DataDir)}
+	return agents, l.add(ctx, server, agents, opts, disk, func(n Node) error {
+		return datadir.WriteFile(n.path("root", config.DefaultFile), settings, 0o600)
+	})
+}
+
+// add installs each node as disk says, has configure finish it, and boots it.
+func (l Lab) add(ctx context.Context, server Node, nodes []Node, opts, disk Options, configure func(Node) error) error {
+	// An archive may have come through a pipe, so the nodes get the server's copies.
+	archives, err := os.ReadDir(server.path("root", opts.DataDir.Images()))
+	if ignoreMissing(err) != nil {
+		return err
+	}
+	return locked(func() error {
 		// Another command may have removed the lab while the server started.
 		if _, err := l.Node(server.Name); err != nil {
 			return err
 		}
-		for i := range agents {
-			agent := &agents[i]
-			*agent = Node{lab: l, Name: fmt.Sprint("agent-", i+1), Role: "agent", Host: byte(firstAgentHost + i)}
-			opts.Progress("installing " + agent.Name)
-			if err := agent.install(disk); err != nil {
+		for i := range nodes {
+			node := &nodes[i]
+			opts.Progress("installing " + node.Name)
+			if err := node.install(disk); err != nil {
 				return err
 			}
 			for _, archive := range archives {
 				name := archive.Name()
-				if err := copyFile(server.path("root", opts.DataDir.Images(), name), agent.path("root", disk.DataDir.Images(), name), 0o644); err != nil {
+				if err := copyFile(server.path("root", opts.DataDir.Images(), name), node.path("root", disk.DataDir.Images(), name), 0o644); err != nil {
 					return err
 				}
 			}
-			if err := datadir.WriteFile(agent.path("root", config.DefaultFile), settings, 0o600); err != nil {
+			if err := configure(*node); err != nil {
 				return err
 			}
-			if err := agent.boot(ctx); err != nil {
+			if err := node.boot(ctx); err != nil {
 				return err
 			}
 		}

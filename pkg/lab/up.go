@@ -15,18 +15,19 @@ import (
 const (
 	firstServerHost = 11
 	firstAgentHost  = 21
+	maxServers      = 7
 	maxAgents       = 50
 )
 
 // Options describes a new lab.
 type Options struct {
-	// Agents is how many join the server.
-	Agents int
+	// Servers is how many there are; zero means one. Agents is how many join them.
+	Servers, Agents int
 	// Offline leaves the nodes no way to the machine or beyond it.
 	Offline bool
 	// Images are archives for every node.
 	Images []string
-	// ConfigFile, if any, is the server's, and DataDir is what it resolves to.
+	// ConfigFile, if any, is the servers', and DataDir is what it resolves to.
 	ConfigFile string
 	DataDir    datadir.Dir
 	// Progress is told what the lab is waiting for.
@@ -77,20 +78,27 @@ func (l Lab) Up(ctx context.Context, opts Options) (Access, error) {
 	return access, nil
 }
 
-// complete adds the agents to a server that has been booted, and waits for all.
+// complete adds the other nodes to a server that has been booted, and waits for all.
 // It returns the server's remarks.
 func (l Lab) complete(ctx context.Context, server Node, opts Options) (notes []string, err error) {
 	report, err := server.awaitReady(ctx, opts.Progress)
 	if err != nil {
 		return nil, err
 	}
+	var additions []func(context.Context, Node, Options) ([]Node, error)
+	if opts.Servers > 1 {
+		additions = append(additions, l.addServers)
+	}
 	if opts.Agents > 0 {
-		agents, err := l.addAgents(ctx, server, opts)
+		additions = append(additions, l.addAgents)
+	}
+	for _, add := range additions {
+		added, err := add(ctx, server, opts)
 		if err != nil {
 			return nil, err
 		}
 		// The server has more to do once it isn't alone.
-		for _, node := range append(agents, server) {
+		for _, node := range append(added, server) {
 			if report, err = node.awaitReady(ctx, opts.Progress); err != nil {
 				return nil, err
 			}
@@ -108,6 +116,9 @@ func (o Options) check() error {
 	var problems []error
 	if _, err := exec.LookPath("nft"); err != nil {
 		problems = append(problems, errors.New("the program nft is not on the PATH, and a lab needs it; install the package nftables"))
+	}
+	if o.Servers < 0 || o.Servers > maxServers {
+		problems = append(problems, fmt.Errorf("--servers: a lab can't have %d; choose from 1 to %d", o.Servers, maxServers))
 	}
 	if o.Agents < 0 || o.Agents > maxAgents {
 		problems = append(problems, fmt.Errorf("--agents: a lab can't have %d; choose from 0 to %d", o.Agents, maxAgents))

@@ -4,7 +4,9 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -84,11 +86,49 @@ func (s Store) changeEncryptionKeys(change func([]apiserverv1.Key) []apiserverv1
 // AddEncryptionKey has a new key encrypt from the next start on.
 func (s Store) AddEncryptionKey() error {
 	if err := s.changeEncryptionKeys(func(keys []apiserverv1.Key) []apiserverv1.Key {
-		return slices.Insert(keys, 0, newEncryptionKey("key-"+strings.ToLower(rand.Text()[:8])))
+		return slices.Insert(keys, 0, newEncryptionKey(newKeyName()))
 	}); err != nil {
 		return err
 	}
 	return datadir.WriteFile(s.rewriteMark(), nil, 0o600)
+}
+
+func newKeyName() string { return "key-" + strings.ToLower(rand.Text()[:8]) }
+
+// StageEncryptionKey is AddEncryptionKey for several servers, which must all be able to read before
+// one writes. The new key only decrypts until PromoteEncryptionKey.
+func (s Store) StageEncryptionKey() error {
+	name := newKeyName()
+	if err := s.changeEncryptionKeys(func(keys []apiserverv1.Key) []apiserverv1.Key { return append(keys, newEncryptionKey(name)) }); err != nil {
+		return err
+	}
+	return datadir.WriteFile(s.rewriteMark(), []byte(name), 0o600)
+}
+
+// PromoteEncryptionKey has the staged one encrypt from the next start on.
+func (s Store) PromoteEncryptionKey() error {
+	name, err := os.ReadFile(s.rewriteMark())
+	if err != nil {
+		return err
+	}
+	if err := s.changeEncryptionKeys(func(keys []apiserverv1.Key) []apiserverv1.Key {
+		if i := slices.IndexFunc(keys, func(k apiserverv1.Key) bool { return k.Name == string(name) }); i >= 0 {
+			keys[0], keys[i] = keys[i], keys[0]
+		}
+		return keys
+	}); err != nil {
+		return err
+	}
+	return datadir.WriteFile(s.rewriteMark(), nil, 0o600)
+}
+
+// HasStagedEncryptionKey is true from StageEncryptionKey to PromoteEncryptionKey.
+func (s Store) HasStagedEncryptionKey() (bool, error) {
+	name, err := os.ReadFile(s.rewriteMark())
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return len(name) > 0, err
 }
 
 // HasOldEncryptionKeys is true from AddEncryptionKey to DropOldEncryptionKeys.

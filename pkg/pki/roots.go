@@ -44,7 +44,7 @@ func (s Store) ensureRoots(hasData bool) error {
 		case err == nil:
 		case hasData:
 			// The backup's other files may be from before a rotation.
-			return fmt.Errorf("%w; this cluster's data depends on it, so it is not replaced: restore it alone from a backup made since it was last rotated, with `cp -a BACKUP/pki/%s %s/`", err, r.files, s)
+			return fmt.Errorf("%w; this cluster's data depends on it, so it is not replaced: restore it alone from a backup made since it was last rotated, with `cp -a BACKUP/pki/%s %s/` (a snapshot has it in data/), or all with `appliance snapshot restore`", err, r.files, s)
 		case errors.Is(err, fs.ErrNotExist):
 			if err := r.create(); err != nil {
 				return err

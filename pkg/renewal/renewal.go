@@ -49,6 +49,10 @@ type Options struct {
 	Lifetime time.Duration
 	// Doubt is not empty while this machine's clock looks wrong.
 	Doubt func() string
+	// IsNew is true for a server that has just got the roots from another.
+	IsNew bool
+	// HasPeers, if set, tells whether other servers verify this one's etcd.
+	HasPeers func() bool
 	// Publish hands out the admin's certificate.
 	Publish func() error
 	Log     *logrus.Entry
@@ -74,7 +78,7 @@ func Start(opts Options, hasData bool) (k *Keeper, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if hasData {
+	if hasData && !opts.IsNew {
 		k.tell(issued)
 	}
 	if k.authorities, err = k.PKI.Fingerprint(); err != nil {
@@ -91,7 +95,7 @@ func (k *Keeper) leaves() []pki.Leaf {
 	leaves, timeless := slices.Clone(k.Leaves), k.anyClock || k.Doubt() != ""
 	for i, leaf := range leaves {
 		leaves[i].Lifetime = k.Lifetime
-		leaves[i].Timeless = timeless && (leaf.Name == pki.APIServer || leaf.Name == pki.KubeletClient)
+		leaves[i].Timeless = timeless && (leaf.Name == pki.APIServer || leaf.Name == pki.KubeletClient || leaf.Name == pki.EtcdPeer && k.HasPeers != nil && k.HasPeers())
 	}
 	return leaves
 }
@@ -205,7 +209,7 @@ func NoLeaf(name pki.Name) error {
 	return fmt.Errorf("this machine renews no certificate %.64q; name a leaf in `appliance cert list`, or replace the CAs with `appliance cert rotate-ca`", name)
 }
 
-// SuitAnyClock is for when an agent's clock is far from this machine's. It holds for the rest of the run.
+// SuitAnyClock is for when another machine's clock is far from this one's. It holds for the rest of the run.
 func (k *Keeper) SuitAnyClock() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -68,14 +68,17 @@ func Exec(c config.Config) error {
 	return errors.Join(err, file.Close())
 }
 
+// Become replaces the process with another program, which reads its configuration anew. It returns only with an error.
+func Become(program string) error { return syscall.Exec(program, os.Args, environment) }
+
 // Resume gives the configuration that Exec was given or, in a process that was
 // started in any other way, the one from load.
 func Resume(load func() (config.Config, error)) (config.Config, error) {
+	reapChildren()
 	descriptor, err := strconv.ParseUint(os.Getenv(variable), 10, 31)
 	if err != nil {
 		return load()
 	}
-	reapChildren()
 	var from handover
 	file := os.NewFile(uintptr(descriptor), "handover")
 	if err := errors.Join(gob.NewDecoder(file).Decode(&from), file.Close(), os.Unsetenv(variable)); err != nil {

@@ -16,6 +16,7 @@ import (
 	"appliance/pkg/datadir"
 	"appliance/pkg/join"
 	"appliance/pkg/join/balancer"
+	"appliance/pkg/join/link"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
 	"appliance/pkg/node/kubelet"
@@ -43,10 +44,15 @@ func Agent(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "join", After: []string{"host"}, Run: a.runJoin},
 		{Name: "balancer", After: []string{"join"}, Run: a.runBalancer},
 		{Name: "settings", After: []string{"balancer"}, Run: a.followSettings},
+		{Name: "links", After: []string{"balancer"}, Run: a.runLinks},
+		{Name: "upgrade", Run: a.runUpgrade},
 		{Name: "address", After: []string{"join"}, Run: a.followAddress},
 		{Name: "registration", After: []string{"balancer"}, Run: a.keepMarks},
 	}, a.nodeComponents(fit, "balancer")...))
 }
+
+// hurriedJoin is what one of several servers gets at first.
+const hurriedJoin = 3 * time.Second
 
 type agent struct {
 	node
@@ -56,6 +62,8 @@ type agent struct {
 	applicant join.Agent
 	// granted is set by the join component.
 	granted join.Grant
+	// servers are those to begin with.
+	servers []string
 	// serverAddress is where the join component found the server.
 	serverAddress netip.Addr
 }
@@ -127,7 +135,7 @@ func (a *agent) followAddress(ctx context.Context, h *lifecycle.Handle) error {
 		From:  a.machine.Place,
 		Rules: func() host.Rules { return a.rules(a.network.Families(), host.SourceTowards(a.serverAddress)) },
 		Check: func(ctx context.Context, to host.Place) error {
-			conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", a.applicant.Server)
+			conn, err := a.balancer.Dial(ctx)
 			if err != nil {
 				return fmt.Errorf("the server can't be reached: %w", err)
 			}
@@ -141,19 +149,13 @@ func (a *agent) keepMarks(ctx context.Context, h *lifecycle.Handle) error {
 }
 
 func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
-	var refusal join.Refusal
 	server := a.applicant.Server
-	if err := h.WaitForOthers(ctx, "the server at https://"+server, func(ctx context.Context) (err error) {
-		if a.granted, err = a.applicant.Join(ctx); errors.As(err, &refusal) {
-			return nil
-		}
-		return err
-	}); err != nil {
+	via, err := a.askInTurn(ctx, h, link.Known(a.dir.KnownServers()).Read(server))
+	if err != nil {
 		return err
 	}
-	if refusal != "" {
-		return fmt.Errorf("can't join https://%s: %w", server, refusal)
-	}
+	a.servers = link.Candidates(server, via, a.granted.Servers)
+	a.balancer.Set(a.servers...)
 	a.network, a.cloud, a.kubeletClientCAs = a.granted.Network, a.granted.CloudProvider, a.granted.KubeletClientCAs
 	if err := host.ExemptFromProxy(a.network, a.machine.name, a.machine.All); err != nil {
 		return err
@@ -167,9 +169,46 @@ func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
 	return h.Idle(ctx, fmt.Sprintf("as %s at %s", a.machine.name, a.machine.Address()))
 }
 
+// askInTurn gives the server that has let the agent in.
+func (a *agent) askInTurn(ctx context.Context, h *lifecycle.Handle, servers []string) (via string, err error) {
+	var refusal error
+	tries := 0
+	if err := h.WaitForOthers(ctx, "the server at https://"+strings.Join(servers, " or "), func(ctx context.Context) (err error) {
+		applicant := a.applicant
+		applicant.Server = servers[tries%len(servers)]
+		// One that hangs must not keep it from the others, nor one that is slow be given up for ever.
+		if len(servers) > 1 && tries/len(servers)%3 < 2 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, hurriedJoin)
+			defer cancel()
+		}
+		via, tries = applicant.Server, tries+1
+		// Where one of several used to be, another cluster's may be now.
+		if a.granted, err = applicant.Join(ctx); join.IsVerdict(err) || len(servers) == 1 && errors.As(err, new(join.Refusal)) {
+			refusal, err = fmt.Errorf("can't join https://%s: %w", via, err), nil
+		}
+		return err
+	}); err != nil {
+		return "", err
+	}
+	return via, refusal
+}
+
+func (a *agent) runLinks(ctx context.Context, h *lifecycle.Handle) error {
+	// The agent starts over once its server has them.
+	if !a.granted.HasLinks {
+		return h.Idle(ctx, "the server's release has none")
+	}
+	return link.Agent{
+		PKI: a.pki, Configured: a.applicant.Server, Servers: a.servers, Known: link.Known(a.dir.KnownServers()),
+		Authorities: a.granted.Authorities, Balancer: &a.balancer, Dial: new(net.Dialer).DialContext,
+	}.Run(ctx, h)
+}
+
 func (a *agent) followSettings(ctx context.Context, h *lifecycle.Handle) error {
 	member := a.applicant
-	member.Dial, member.Locate = new(net.Dialer).DialContext, nil
+	member.Locate = nil
+	member.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return a.balancer.Dial(ctx) }
 	member.Addresses = func(netip.Addr) ([]netip.Addr, error) { return a.machine.All, nil }
 	follower := member.Follow(a.granted)
 	status.Accept(a.record, renewal.Route, follower.Renew)

@@ -13,7 +13,9 @@ import (
 	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/controlplane/listener"
 	"appliance/pkg/controlplane/scheduler"
+	"appliance/pkg/controlplane/servers"
 	"appliance/pkg/join"
+	"appliance/pkg/join/link"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
 	"appliance/pkg/tokenfile"
@@ -55,7 +57,10 @@ func (s *server) openPort(ctx context.Context, h *lifecycle.Handle) error {
 	}
 	s.router = listener.New(ports[0])
 	s.router.Add(ports[1:]...)
-	s.joins = s.router.For(join.Protocol)
+	s.joins, s.links = s.router.For(join.Protocol), s.router.For(link.Protocol)
+	if !s.config.Datastore.IsExternal() {
+		s.peers = s.router.For(servers.Protocol)
+	}
 	return nil
 }
 
@@ -89,7 +94,7 @@ func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 		Listener: s.router.Default(), LocalURL: s.localURL, Advertise: s.advertised(),
 		Services: s.config.Network.Services, SecondServices: s.config.Network.SecondServices,
 		ClusterDomain: s.config.Network.Domain, FormerDomains: domains,
-		EtcdURL: etcd.ClientURL, ExternalEtcd: s.externalEtcd(), PKI: s.pki,
+		EtcdURL: etcd.ClientURL, ExternalEtcd: s.externalEtcd(), PKI: s.pki, Dial: s.tunnels.Dial,
 		Own: apiserver.Own{
 			ServingPair: s.copyOf(files.serving), ClientCA: s.copyOf(files.clientCA), ServiceAccountKey: s.copyOf(files.serviceAccountKey),
 			ProxyPair: s.copyOf(files.proxy), ProxyCA: s.copyOf(files.proxyCA), KubeletPair: s.copyOf(files.kubelet), KubeletCAs: kubeletCAs,

@@ -13,7 +13,7 @@ import (
 	"appliance/pkg/pki"
 )
 
-// datastoreComponents are etcd and pki. The embedded etcd needs its certificates,
+// datastoreComponents are etcd and pki, with what goes with them. The embedded etcd needs its certificates,
 // while an external one tells whether new ones may be made.
 func (s *server) datastoreComponents() []lifecycle.Component {
 	if s.config.Datastore.IsExternal() {
@@ -23,13 +23,21 @@ func (s *server) datastoreComponents() []lifecycle.Component {
 		}
 	}
 	return []lifecycle.Component{
-		{Name: "pki", After: []string{"host"}, Run: s.keepPKI},
-		{Name: "etcd", After: []string{"pki"}, Run: s.runEtcd},
+		{Name: "join", After: s.beforeJoin(), Run: s.joinCluster},
+		{Name: "pki", After: []string{"join"}, Run: s.keepPKI},
+		{Name: "peers", After: []string{"pki", "files", "listener"}, Run: s.runPeers},
+		{Name: "peer-changes", After: []string{"peers"}, Run: s.awaitPeerChanges},
+		{Name: "etcd", After: []string{"peers"}, Run: s.runEtcd},
+		{Name: "snapshots", After: []string{"etcd"}, Run: s.runSnapshots},
 	}
 }
 
-func (s *server) runEtcd(ctx context.Context, h *lifecycle.Handle) error {
-	return etcd.Run(ctx, h, etcd.Options{Name: s.id, Dir: s.dir.Etcd(), Created: s.dir.EtcdCreated(), PKI: s.pki, Abort: s.abort, Extra: s.config.Args.Etcd})
+// beforeJoin has a server ask for a place only once it has all that it needs to fill it.
+func (s *server) beforeJoin() []string {
+	if s.config.Join != "" {
+		return []string{"files"}
+	}
+	return []string{"host"}
 }
 
 func (s *server) externalEtcd() etcd.External {

@@ -6,20 +6,27 @@ import (
 	"fmt"
 
 	"appliance/pkg/config"
+	"appliance/pkg/controlplane/servers"
 	"appliance/pkg/datadir"
 	"appliance/pkg/join"
 	"appliance/pkg/pki"
 )
 
-// CheckServer refuses what is an agent's.
+// CheckServer refuses an agent's data directory, and one that has no place among its servers.
 func CheckServer(c config.Config) error {
-	if c.Join != "" {
-		return errors.New("join is set, and a server can't join another; run `appliance agent`, or remove the option")
+	_, _, err := openBook(c)
+	return err
+}
+
+func openBook(c config.Config) (book *servers.Book, joining bool, err error) {
+	dir := datadir.Dir(c.DataDir)
+	if isAgent, err := datadir.Exists(dir.Membership()); isAgent || err != nil {
+		return nil, false, cmp.Or(err, fmt.Errorf("data directory %s is an agent's; run `appliance agent`, or choose another --data-dir", dir))
 	}
-	if isAgent, err := datadir.Exists(datadir.Dir(c.DataDir).Membership()); isAgent || err != nil {
-		return cmp.Or(err, fmt.Errorf("data directory %s is an agent's; run `appliance agent`, or choose another --data-dir", c.DataDir))
+	if book, err = servers.OpenBook(dir.Servers()); err == nil {
+		joining, err = mustJoin(c, book.Read())
 	}
-	return nil
+	return book, joining, err
 }
 
 // CheckAgent refuses a server's data directory, and a machine that has nobody to join.

@@ -61,9 +61,13 @@ func (s *server) keepPKI(ctx context.Context, h *lifecycle.Handle) error {
 	if err != nil {
 		return err
 	}
-	hasData = hasData || s.hasExternalData
+	if err := s.pki.TakeReceived(); err != nil {
+		return err
+	}
+	hasData = hasData || s.hasExternalData || s.joining
 	if s.keeper, err = renewal.Start(renewal.Options{
 		PKI: s.pki, Leaves: s.leaves(), Lifetime: s.config.CertificateLifetime, Doubt: s.clock.Doubt, Publish: s.writeKubeconfig, Log: h.Log,
+		IsNew: s.joining, HasPeers: s.book.Several,
 	}, hasData); err != nil {
 		return err
 	}
@@ -94,8 +98,12 @@ func (s *server) writeKubeconfig() error {
 }
 
 func (s *server) runRotation(ctx context.Context, h *lifecycle.Handle) error {
-	return rotation.Run(ctx, h, rotation.Options{
+	opts := rotation.Options{
 		PKI: s.pki, Leaves: s.keeper.Leaves, Client: s.pki.Client(pki.Admin, s.localURL), Follows: s.roster.Has,
 		OwnTokenKey: s.config.API.ServiceAccountKey != "", Socket: s.record,
-	})
+	}
+	if s.group != nil {
+		opts.Servers = s.group
+	}
+	return rotation.Run(ctx, h, opts)
 }

@@ -2,11 +2,13 @@ package role
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"appliance/pkg/config"
 	"appliance/pkg/datadir"
+	"appliance/pkg/join/token"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
 	"appliance/pkg/pki"
@@ -14,10 +16,10 @@ import (
 
 // prepareHost finds out who and where this server is, and secures its ports.
 func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err error) {
-	if err := CheckServer(s.config); err != nil {
+	if s.book, s.joining, err = openBook(s.config); err != nil {
 		return err
 	}
-	if s.token, err = s.config.JoinToken(); err != nil {
+	if err := s.readTokens(); err != nil {
 		return err
 	}
 	if err := host.EnsureLoopback(); err != nil {
@@ -50,6 +52,22 @@ func (s *server) prepareHost(ctx context.Context, h *lifecycle.Handle) (err erro
 		}
 	}
 	return h.Idle(ctx, fmt.Sprintf("%s at %s", s.machine.name, s.machine.Address()))
+}
+
+// readTokens gives those that this server accepts. One that it joins with was made to expire, and is not among them.
+func (s *server) readTokens() (err error) {
+	if s.config.Join == "" {
+		s.token, err = s.config.JoinToken()
+	}
+	if err == nil && s.config.ServerTokenFile != "" {
+		if s.serverToken, err = token.ReadFile(s.config.ServerTokenFile); err != nil {
+			return fmt.Errorf("server-token-file: %w", err)
+		}
+		if s.serverToken.Secret == s.token.Secret {
+			return errors.New("server-token-file has the agents' token, which would give each of them the cluster's keys; choose another")
+		}
+	}
+	return err
 }
 
 func (s *server) findMachine(ctx context.Context, h *lifecycle.Handle) (machine, error) {

@@ -11,6 +11,7 @@ import (
 
 	"appliance/pkg/clock"
 	"appliance/pkg/config"
+	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/logging"
@@ -39,6 +40,10 @@ type process struct {
 	record  *status.Recorder
 	clock   clock.Watch
 	aborted chan error
+
+	// These two are set before any component starts.
+	supervisor *lifecycle.Supervisor
+	lastCause  string
 }
 
 func newProcess(c config.Config, log *logrus.Logger) *process {
@@ -63,6 +68,7 @@ func (p *process) run(ctx context.Context, role, barrier string, components []li
 	if err != nil {
 		return err
 	}
+	p.supervisor = supervisor
 	if err := logging.Capture(p.log, supervisor.Stopping(), p.abort); err != nil {
 		return err
 	}
@@ -76,10 +82,13 @@ func (p *process) run(ctx context.Context, role, barrier string, components []li
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
 
+	// The start has files to write, before etcd could give the room back.
+	etcd.Reserve(p.dir.EtcdReserve()).Release()
 	log := p.log.WithField("component", "supervisor")
 	release := version.Get()
 	log.WithField("kubernetes", release.Kubernetes).Infof("starting %s %s", role, release.Appliance)
 	if last, err := status.Last(p.dir); err == nil && last.Run != nil {
+		p.lastCause = last.Cause
 		log.Info("the last run ended: ", last.Cause)
 		// A process that starts over has had its wait, and may do so because the clock was set.
 		if !restart.Resumed() {
@@ -98,18 +107,17 @@ func (p *process) run(ctx context.Context, role, barrier string, components []li
 	}
 	defer func() { err = errors.Join(err, socket.Close()) }()
 
-	go manager.Run(ctx, notify.Process{
-		Ready: supervisor.Passed(barrier), Alive: supervisor.Alive, Log: log,
-		Obstacle: func(ctx context.Context) string {
-			obstacle, _ := status.Report{Running: true, Components: supervisor.Status(ctx)}.Obstacle(status.All) // only a name can be wrong
-			return obstacle
-		},
-	})
+	go manager.Run(ctx, notify.Process{Ready: supervisor.Passed(barrier), Alive: supervisor.Alive, Log: log, Obstacle: p.obstacle})
 	if err := p.supervise(ctx, supervisor); err != nil {
 		return errors.Join(err, p.record.End(err.Error()))
 	}
 	log.Info("stopped")
 	return p.record.End("stopped on request (" + context.Cause(ctx).Error() + ")")
+}
+
+func (p *process) obstacle(ctx context.Context) string {
+	obstacle, _ := status.Report{Running: true, Components: p.supervisor.Status(ctx)}.Obstacle(status.All) // only a name can be wrong
+	return obstacle
 }
 
 func (p *process) watchClock(ctx context.Context, h *lifecycle.Handle) error {

@@ -13,10 +13,13 @@ import (
 	"appliance/pkg/config"
 	"appliance/pkg/controlplane/apiserver"
 	"appliance/pkg/controlplane/controllers"
+	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/controlplane/leader"
 	"appliance/pkg/controlplane/listener"
 	"appliance/pkg/controlplane/scheduler"
+	"appliance/pkg/controlplane/servers"
 	"appliance/pkg/join"
+	"appliance/pkg/join/link"
 	"appliance/pkg/join/token"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/registration"
@@ -43,12 +46,14 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "host", After: []string{"clock"}, Run: s.prepareHost},
 		{Name: "address", After: []string{"host"}, Run: s.followAddress},
 		{Name: "files", After: []string{"host"}, Run: s.followFiles},
-	}, s.datastoreComponents(), []lifecycle.Component{
 		{Name: "listener", After: []string{"host"}, Run: s.runListener},
+		{Name: "upgrade", Run: s.runUpgrade},
+	}, s.datastoreComponents(), []lifecycle.Component{
 		{Name: "apiserver", After: []string{"files", "pki", "etcd", "listener"}, Run: s.runAPIServer},
 		{Name: "bootstrap-addons", After: []string{"apiserver"}, Run: s.runBootstrapAddons},
 		{Name: "dns-address", After: []string{"bootstrap-addons"}, Run: s.settleDNSAddress},
 		{Name: "join-service", After: []string{"dns-address"}, Run: s.runJoinService},
+		{Name: "links", After: []string{"join-service"}, Run: s.runLinks},
 		{Name: "leader", After: []string{"bootstrap-addons"}, Run: s.runElection},
 		{Name: "controller-manager", After: []string{"leader"}, Run: s.election.Lead(s.runControllers)},
 		{Name: "scheduler", After: []string{"leader"}, Run: s.election.Lead(s.runScheduler)},
@@ -58,6 +63,9 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "rotation", After: []string{"control-plane", "join-service"}, Run: s.runRotation},
 		{Name: "addons", After: []string{"control-plane"}, Run: s.election.Lead(s.runAddons)},
 	})
+	if !c.Datastore.IsExternal() {
+		components = slices.Insert(components, len(components)-1, lifecycle.Component{Name: "members", After: []string{"apiserver"}, Run: s.keepMembers})
+	}
 	if !c.Addons.Disables(config.FeatureCoreDNS) && !c.Addons.Disables(config.FeatureAddonManager) {
 		components = append(components, lifecycle.Component{Name: "dns-spread", After: []string{"addons"}, Run: s.election.Lead(s.spreadDNS)})
 	}
@@ -73,12 +81,20 @@ type server struct {
 	election *leader.Election
 	files    ownFiles
 	roster   join.Roster
+	member   etcd.Member
+	tunnels  link.Tunnels
 
 	// These are set by the host component, which all others come after.
-	id     string
-	token  token.Token
-	router *listener.Router
-	joins  net.Listener
+	id                  string
+	token, serverToken  token.Token
+	router              *listener.Router
+	joins, peers, links net.Listener
+	book                *servers.Book
+	// joining is true if this start has to ask a cluster for a place.
+	joining bool
+
+	// group is set by the peers component. With an external etcd there is none.
+	group *servers.Group
 
 	// hasExternalData is set by the etcd component.
 	hasExternalData bool
@@ -98,6 +114,14 @@ func (s *server) runJoinService(ctx context.Context, h *lifecycle.Handle) error 
 		FeatureGates: apiserver.FeatureGates(s.config.FeatureGates, s.config.Args.APIServer), Authorities: s.keeper.Authorities(),
 		CloudProvider: s.cloud, KubeletClientCAs: s.kubeletClientCAs,
 		Lifetime: s.config.CertificateLifetime, Roster: &s.roster, SuitAnyClock: s.keeper.SuitAnyClock,
+		HasLinks: true, ServerToken: s.serverToken,
+	}
+	former, err := s.dir.FormerDomains(s.config.Network.Domain)
+	if err != nil {
+		return err
+	}
+	if opts.Domains = former; s.group != nil {
+		opts.Servers = s.group
 	}
 	if !s.config.DisableAgent {
 		opts.NodeName = s.machine.name
@@ -106,7 +130,10 @@ func (s *server) runJoinService(ctx context.Context, h *lifecycle.Handle) error 
 }
 
 func (s *server) runElection(ctx context.Context, h *lifecycle.Handle) error {
-	return s.election.Run(ctx, h, leader.Options{Identity: s.id, Client: s.pki.Client(pki.Elector, s.localURL), Election: s.config.Election})
+	return s.election.Run(ctx, h, leader.Options{
+		Identity: s.id, Client: s.pki.Client(pki.Elector, s.localURL), Election: s.config.Election,
+		HasRivals: s.book.Several, Follows: func(follows bool) { s.addons.StandBy(follows && s.book.Several()) },
+	})
 }
 
 func (s *server) runControllers(ctx context.Context, h *lifecycle.Handle) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,7 +71,7 @@ func (r *rotator) oldCAVouches() (bool, error) {
 }
 
 func (r *rotator) setPlan(plan pki.Rotation) error {
-	if err := r.PKI.SetRotation(plan); err != nil {
+	if err := r.write(func() error { return r.PKI.SetRotation(plan) }); err != nil {
 		return err
 	}
 	if plan.Step != r.plan.Step && plan.Step != "" {
@@ -89,10 +88,12 @@ func (r *rotator) advanceCA(ctx context.Context) Progress {
 	if err == nil && !plan.Force {
 		progress.Lacking, err = r.lacking(ctx)
 	}
+	// A server that missed a step would be cut off, so not even force goes on without one.
+	progress.Lacking = append(r.lagging(), progress.Lacking...)
 	switch {
 	case err != nil:
 	case len(progress.Lacking) > 0:
-		err = errors.New("waiting for " + strings.Join(progress.Lacking, ", "))
+		err = waitingFor(progress.Lacking)
 	case plan.Step == plan.StopAfter:
 		progress.Paused, err = true, errors.New("done and paused; `appliance cert rotate-ca` goes on")
 		if vouches, _ := r.oldCAVouches(); !vouches && plan.Step == pki.StepTrust {

@@ -42,7 +42,11 @@ func (r *rotator) rotateKey(ctx context.Context, asked KeyRequest) (err error) {
 	switch {
 	case asked.Key == Encryption && r.rewrite:
 	case asked.Key == Encryption:
-		if err = r.PKI.AddEncryptionKey(); err == nil {
+		add := r.PKI.AddEncryptionKey
+		if r.several() {
+			add = r.PKI.StageEncryptionKey
+		}
+		if err = r.write(add); err == nil {
 			r.stale = "Secrets have a new key"
 		}
 	case asked.Key != ServiceAccount:
@@ -54,7 +58,7 @@ func (r *rotator) rotateKey(ctx context.Context, asked KeyRequest) (err error) {
 	case r.OwnTokenKey:
 		err = errors.New("your own key signs the tokens; replace the file that service-account-key-file names")
 	default:
-		if err = r.PKI.RotateServiceAccountKey(); err == nil {
+		if err = r.write(r.PKI.RotateServiceAccountKey); err == nil {
 			r.stale = "service-account tokens have a new key"
 		}
 	}
@@ -76,7 +80,7 @@ func (r *rotator) dropTokenKeys(ctx context.Context, force bool) error {
 	if err := r.signSecretsAgain(ctx, key); err != nil && !force {
 		return fmt.Errorf("%w\nthose tokens can't be signed anew; delete the Secrets, or add --force", err)
 	}
-	return r.PKI.DropFormerServiceAccountKeys()
+	return r.write(r.PKI.DropFormerServiceAccountKeys)
 }
 
 // signSecretsAgain is for the tokens that are kept in Secrets, which upstream signs only while they are empty.
@@ -112,16 +116,28 @@ func (r *rotator) patchSecret(ctx context.Context, secret metav1.ObjectMeta, pat
 // an old key again even if a patch changes nothing.
 func (r *rotator) advanceEncryption(ctx context.Context) Progress {
 	const doing = "storing the Secrets under the new key"
+	if lagging := r.lagging(); len(lagging) > 0 {
+		return Progress{Doing: fmt.Sprintf("%s: %v", doing, waitingFor(lagging)), Lacking: lagging}
+	}
+	staged, err := r.PKI.HasStagedEncryptionKey()
+	if staged {
+		if err = r.write(r.PKI.PromoteEncryptionKey); err == nil {
+			r.stale = "every server can read the Secrets' new key"
+		}
+	}
+	if staged || err != nil {
+		return Progress{Doing: fmt.Sprintf("%s: %v", doing, err)}
+	}
 	if r.current().Doing == Starting {
 		r.show(Progress{Doing: doing})
 	}
-	err := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	err = pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return r.secrets.List(ctx, opts)
 	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		return r.patchSecret(ctx, item.(*metav1.PartialObjectMetadata).ObjectMeta, "{}")
 	})
 	if err == nil {
-		err = r.PKI.DropOldEncryptionKeys()
+		err = r.write(r.PKI.DropOldEncryptionKeys)
 	}
 	if err != nil {
 		return Progress{Doing: fmt.Sprintf("%s: %v", doing, err)}

@@ -61,6 +61,8 @@ type Options struct {
 	// OwnTokenKey is true if the user's key signs service-account tokens.
 	OwnTokenKey bool
 	Socket      *status.Recorder
+	// Servers may be nil.
+	Servers Servers
 }
 
 type rotator struct {
@@ -69,11 +71,13 @@ type rotator struct {
 	secrets metadata.Getter
 	changed chan struct{}
 
-	// work is held by whoever changes the files, and guards the next three.
+	// work is held by whoever changes the files, and guards the next four.
 	work sync.Mutex
 	plan pki.Rotation
 	// rewrite is true while this run has yet to store the Secrets under its key.
 	rewrite bool
+	// unpublished is true while the other servers have yet to be offered the files.
+	unpublished bool
 	// stale is set once the files are no longer those that this run has read.
 	stale restart.Request
 
@@ -145,11 +149,18 @@ func (r *rotator) show(progress Progress) {
 func (r *rotator) advance(ctx context.Context) (progress Progress, stale restart.Request) {
 	r.work.Lock()
 	defer r.work.Unlock()
-	if r.stale == "" && r.rewrite {
-		progress = r.advanceEncryption(ctx)
+	if driver := r.driver(); driver != "" && (r.rewrite || r.plan.Step != "") {
+		progress = Progress{Step: r.plan.Step, Doing: "following " + driver + ", which rotates the keys"}
+	} else {
+		if r.stale == "" && r.rewrite {
+			progress = r.advanceEncryption(ctx)
+		}
+		if r.stale == "" && !r.rewrite && r.plan.Step != "" {
+			progress = r.advanceCA(ctx)
+		}
 	}
-	if r.stale == "" && !r.rewrite && r.plan.Step != "" {
-		progress = r.advanceCA(ctx)
+	if r.stale == "" {
+		progress = r.share(progress)
 	}
 	if r.stale != "" {
 		progress = Progress{Doing: r.stale.Error()}
@@ -166,8 +177,16 @@ func serve[T any](r *rotator, change func(context.Context, T) error) func(contex
 		if r.stale != "" {
 			return Progress{}, errors.New("the server is about to restart; try again when `appliance status` says that it is ready")
 		}
+		if r.several() && r.Servers.IsBehind() {
+			return Progress{}, errors.New("another server has newer keys, which this one is about to take; try again in a minute")
+		}
 		if err := change(ctx, request); err != nil {
 			return Progress{}, err
+		}
+		if r.stale == "" {
+			if err := r.publish(); err != nil {
+				return Progress{}, err
+			}
 		}
 		r.show(Progress{Doing: Starting})
 		select {

@@ -40,11 +40,16 @@ func Accept[In, Out any](r *Recorder, route string, serve func(context.Context, 
 
 // Send asks the process that uses dir to do what it accepts at route.
 func Send[Out, In any](ctx context.Context, dir datadir.Dir, route string, asked In) (result Out, err error) {
+	return SendWithin[Out](ctx, dir, route, asked, workTimeout)
+}
+
+// SendWithin is Send for work that may take longer.
+func SendWithin[Out, In any](ctx context.Context, dir datadir.Dir, route string, asked In, timeout time.Duration) (result Out, err error) {
 	body, err := json.Marshal(asked)
 	if err != nil {
 		return result, err
 	}
-	done, err := call[outcome[Out]](ctx, dir, question{http.MethodPost, route, bytes.NewReader(body), workTimeout})
+	done, err := call[outcome[Out]](ctx, dir, question{http.MethodPost, route, bytes.NewReader(body), timeout})
 	if err == nil && done.Refusal != "" {
 		err = errors.New(done.Refusal)
 	}

@@ -93,8 +93,6 @@ func (r *reader) checkKubelet(value yamlfile.Value) {
 
 func (r *reader) addJoin(f *configFile, join, token yamlfile.Value) {
 	switch {
-	case r.role == server && join.IsSet():
-		join.Refuse("a server joins no other; leave it out, or write `role: agent`")
 	case join.IsSet():
 		f.derive("join", join.Word(), join)
 	case r.role == agent:
@@ -102,6 +100,8 @@ func (r *reader) addJoin(f *configFile, join, token yamlfile.Value) {
 	}
 	if _, inImage := f.find("token-file"); token.IsSet() {
 		f.supply("token-file", tokenFile, "token", token)
+	} else if r.role == server && join.IsSet() && !inImage {
+		token.Require("a server that joins needs one from `appliance token create --role server`, or the one in the first server's server-token-file")
 	} else if r.role == agent && !inImage {
 		token.Require("an agent needs one from `appliance token create`, or the one in its server's spec")
 	}

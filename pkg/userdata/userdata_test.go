@@ -195,7 +195,6 @@ func TestMistakes(t *testing.T) {
 		without("url:"):                  "binary.url: missing",
 		changed("debian", "plan9"):       `spec:1: os: "plan9" is not a known OS`,
 		changed("agent", "worker"):       `role: "worker" is not a role; choose server or agent`,
-		changed("agent", "server"):       "join: a server joins no other",
 		changed("192.0.2.1", "me:hush@"): "spec:3: join: not a server's address",
 		changed("-0123456789abcdef", ""): "spec:4: token: the token is truncated",
 		changed("e3b0", ""):              "binary.sha256: not a SHA-256",

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+
+	"appliance/pkg/datadir"
 )
 
 // release is set by the Makefile.
@@ -18,6 +20,8 @@ type Info struct {
 	Containerd string `json:"containerd"`
 	Go         string `json:"go"`
 	Platform   string `json:"platform"`
+	// DataFormat is that of the data directory.
+	DataFormat int `json:"dataFormat"`
 }
 
 // Get reads the versions that the linker recorded.
@@ -29,6 +33,7 @@ func Get() Info {
 		Containerd: module("github.com/containerd/containerd/v2"),
 		Go:         runtime.Version(),
 		Platform:   runtime.GOOS + "/" + runtime.GOARCH,
+		DataFormat: datadir.Format,
 	}
 }
 

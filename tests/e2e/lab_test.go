@@ -94,7 +94,7 @@ func TestLabRefusals(t *testing.T) {
 	refusal(t, machine, "appliance lab exec --name other server-1 -- true", "no lab named other; `appliance lab up --name other`")
 	refusal(t, machine, "appliance lab exec server-1", "name a node and a command")
 	refusal(t, machine, "appliance lab up --agents=51", "choose from 0 to 50")
-	refusal(t, machine, "appliance lab up --servers=3", "a cluster has one server")
+	refusal(t, machine, "appliance lab up --servers=8", "choose from 1 to 7")
 	refusal(t, machine, "appliance lab init", "`appliance lab up` starts it")
 	machine.Run("appliance", "lab", "down")
 	checkUnchanged(t, machine, before)

@@ -80,7 +80,7 @@ func TestBadStarts(t *testing.T) {
 		},
 		"an agent's config": func(t *testing.T, h *testhost.Host) {
 			h.Write("/etc/appliance/config.yaml", "server: https://192.0.2.1:6443\n")
-			refused(t, h, nil, "a server can't join another")
+			refused(t, h, nil, "the server needs --token", "run `appliance agent`")
 		},
 		"a hostname that is no node name": func(t *testing.T, h *testhost.Host) {
 			h.Run("sh", "-c", "printf my_box >/proc/sys/kernel/hostname")

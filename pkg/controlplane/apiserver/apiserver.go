@@ -44,7 +44,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	defer ended(nil)
 	result := make(chan error, 1)
 	go func() {
-		err := serve(serving, completed, opts.Tokens)
+		err := serve(serving, completed, opts)
 		stop()
 		result <- err
 		ended(err)

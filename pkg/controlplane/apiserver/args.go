@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
@@ -38,6 +40,8 @@ type Options struct {
 	PKI          pki.Store
 	// Tokens, if set, knows further bearer tokens.
 	Tokens authenticator.Token
+	// Dial, if set, makes the connections to kubelets and pods. It may change nodes, which is a list of all.
+	Dial func(ctx context.Context, network, address string, nodes []*corev1.Node) (net.Conn, error)
 
 	Own           Own
 	Access        Access
@@ -112,6 +116,9 @@ func (o Options) args(extra ...string) []string {
 			"--requestheader-extra-headers-prefix=X-Remote-Extra-",
 			"--proxy-client-cert-file=" + o.PKI.Cert(pki.FrontProxyClient),
 			"--proxy-client-key-file=" + o.PKI.Key(pki.FrontProxyClient),
+
+			// A Service's own address would not tell which node's tunnel leads to it.
+			"--enable-aggregator-routing=true",
 
 			// Without these, one open watch holds a shutdown for a minute.
 			"--shutdown-watch-termination-grace-period=2s",

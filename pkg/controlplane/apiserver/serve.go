@@ -2,15 +2,19 @@ package apiserver
 
 import (
 	"context"
+	"net"
 
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/group"
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
 	"k8s.io/apiserver/pkg/authentication/request/union"
 	"k8s.io/apiserver/pkg/authentication/request/websocket"
 	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
@@ -24,14 +28,14 @@ import (
 )
 
 // serve takes the steps of upstream's app.Run.
-func serve(ctx context.Context, opts options.CompletedOptions, tokens authenticator.Token) (err error) {
+func serve(ctx context.Context, opts options.CompletedOptions, own Options) (err error) {
 	if opts.InformerName, err = cache.NewInformerName("kube-apiserver"); err != nil {
 		return err
 	}
-	config, err := newConfig(opts, func(generic *server.Config, shared informers.SharedInformerFactory) error {
+	config, err := newConfig(opts, own, func(generic *server.Config, shared informers.SharedInformerFactory) error {
 		// Upstream's own token file is read only once.
-		if tokens != nil {
-			acceptTokens(&generic.Authentication, tokens)
+		if own.Tokens != nil {
+			acceptTokens(&generic.Authentication, own.Tokens)
 		}
 		if err := refuseDeletedNodes(generic, shared); err != nil {
 			return err
@@ -58,7 +62,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, tokens authentica
 
 // newConfig gives what upstream's app.NewConfig would. It lets amend at the part that
 // all three servers share, before they and the admission plugins take their copies.
-func newConfig(opts options.CompletedOptions, amend func(*server.Config, informers.SharedInformerFactory) error) (*app.Config, error) {
+func newConfig(opts options.CompletedOptions, own Options, amend func(*server.Config, informers.SharedInformerFactory) error) (*app.Config, error) {
 	schemes := []*runtime.Scheme{legacyscheme.Scheme, extensions.Scheme, aggregator.Scheme}
 	generic, shared, storage, err := builder.BuildGenericConfig(opts.CompletedOptions, schemes, controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions, opts.InformerName)
 	if err == nil {
@@ -70,6 +74,17 @@ func newConfig(opts options.CompletedOptions, amend func(*server.Config, informe
 	core, services, plugins, err := app.CreateKubeAPIServerConfig(opts, generic, shared, storage)
 	if err != nil {
 		return nil, err
+	}
+	// The user's own egress configuration stands.
+	if own.Dial != nil && generic.EgressSelector == nil {
+		nodes := shared.Core().V1().Nodes().Lister()
+		dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+			all, _ := nodes.List(labels.Everything()) // a cache can't fail
+			return own.Dial(ctx, network, address, all)
+		}
+		// The admission plugins hold this transport already, and look at it when they first call.
+		core.ControlPlane.ProxyTransport.DialContext = dial
+		core.KubeletClientConfig.Lookup = func(egressselector.NetworkContext) (utilnet.DialFunc, error) { return dial, nil }
 	}
 	config, plane := &app.Config{Options: opts, KubeAPIs: core}, core.ControlPlane
 	webhooks := webhook.NewDefaultAuthenticationInfoResolverWrapper(plane.ProxyTransport, generic.EgressSelector, generic.LoopbackClientConfig, generic.TracerProvider)

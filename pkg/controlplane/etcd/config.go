@@ -1,10 +1,17 @@
 package etcd
 
 import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
 	"net/url"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/embed"
 
 	"appliance/pkg/logging"
@@ -32,11 +39,45 @@ type Options struct {
 	Abort   logging.AbortFunc
 	// Extra are the items of a config.ArgList.
 	Extra []string
+
+	// The rest may be left out.
+
+	// Member is filled in while it runs.
+	Member  *Member
+	Reserve Reserve
+	// Warn is given a source of warnings.
+	Warn func(func() []string)
+	// Host is the member's own loopback address, and Others are those of a cluster that it is to join.
+	Host   netip.Addr
+	Others []netip.Addr
+	// Alone drops the other members, without asking them.
+	Alone bool
+	// Absent names the other servers that don't answer.
+	Absent func() error
+	// MayVote can keep a learner from asking for a vote, and Voting is called once the member has one.
+	MayVote, Voting func() error
+}
+
+// FirstHost is the Host of a cluster's first member.
+var FirstHost = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+const peerPort = 2380
+
+// PeerAddressOf is where the member with that Host is reached, on any server.
+func PeerAddressOf(host netip.Addr) string { return netip.AddrPortFrom(host, peerPort).String() }
+
+func peerURLs(host netip.Addr) types.URLs {
+	return types.URLs{{Scheme: "https", Host: PeerAddressOf(host)}}
+}
+
+// DialPeerPort connects to this server's member, which wants a peer's certificate to name the address that it calls from.
+func DialPeerPort(ctx context.Context, own netip.Addr) (net.Conn, error) {
+	return (&net.Dialer{LocalAddr: &net.TCPAddr{IP: FirstHost.AsSlice()}}).DialContext(ctx, "tcp", PeerAddressOf(own))
 }
 
 func (o Options) config() (*embed.Config, error) {
 	client := []url.URL{{Scheme: "https", Host: ClientAddress}}
-	peer := []url.URL{{Scheme: "https", Host: PeerAddress}}
+	peer := peerURLs(cmp.Or(o.Host, FirstHost))
 
 	c := embed.NewConfig()
 	sets := flagSets(c)
@@ -45,7 +86,18 @@ func (o Options) config() (*embed.Config, error) {
 	c.ListenPeerUrls, c.AdvertisePeerUrls = peer, peer
 	c.ListenClientHttpUrls = []url.URL{{Scheme: "https", Host: HTTPAddress}}
 	c.InitialCluster = c.InitialClusterFromName(o.Name)
+	// A member that has data goes by that.
+	for _, other := range o.Others {
+		c.ClusterState = embed.ClusterStateFlagExisting
+		c.InitialCluster += fmt.Sprintf(",%s=%s", other, peerURLs(other))
+	}
+	c.ForceNewCluster = o.Alone
+	// AddLearner keeps them to one. A change that etcd itself refuses stays in its log, and
+	// after each restart has it call that member many times a second.
+	c.MaxLearners = math.MaxInt32
 	c.ClientTLSInfo, c.PeerTLSInfo = o.tls(pki.EtcdServer), o.tls(pki.EtcdPeer)
+	// The certificates name no member's Host.
+	c.PeerTLSInfo.ServerName = "localhost"
 	// The JSON gateway would dial etcd with the server's certificate, which is
 	// not a client's.
 	c.EnableGRPCGateway = false

@@ -2,9 +2,12 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -16,8 +19,15 @@ import (
 	"appliance/pkg/logging"
 )
 
-// Run is the component. It is ready once the member has a leader.
+// ErrRemoved ends a member that the others have taken out of the cluster.
+var ErrRemoved = errors.New("this server was removed from its cluster")
+
+// Run is the component. It is ready once the member has a leader and a vote.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
+	opts.Member = cmp.Or(opts.Member, new(Member))
+	if err := h.WaitForOthers(ctx, "room on the disk", func(context.Context) error { return hasRoom(opts.Dir) }); err != nil {
+		return err
+	}
 	boot := firstBoot{opts.Dir, opts.Created}
 	if err := boot.begin(); err != nil {
 		return err
@@ -33,7 +43,9 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err != nil {
 		return err
 	}
+	opts.Member.server.Store(member.Server)
 	defer func() {
+		opts.Member.withdraw()
 		// Close would give the watches that are still open seven seconds.
 		if server := clients.Load(); server != nil {
 			server.Stop()
@@ -45,25 +57,35 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}()
 
 	running, stop := context.WithCancelCause(ctx)
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
 	defer stop(nil)
-	go func() {
-		select {
-		case <-running.Done():
-		case err := <-member.Err():
-			stop(fmt.Errorf("serving: %w", err))
-		case <-member.Server.StopNotify():
-			stop(errors.New("the member stopped by itself; its last log lines say why"))
-		}
-	}()
+	tasks.Go(func() { stop(awaitEnd(running, member)) })
 
-	elected := lifecycle.Closed(member.Server.ReadyNotify(), errors.New("none is elected yet"))
-	if err := h.Wait(running, "a leader", elected); err != nil {
+	if err := awaitLeader(running, h, member.Server, opts); err != nil {
 		return err
 	}
+	// Its data must last before it gets a vote, as the others may then be unable to do without it.
 	if err := boot.finish(); err != nil {
 		return err
 	}
-	h.Check(func(ctx context.Context) error { return check(ctx, member.Server) })
+	care := &upkeep{Options: opts, server: member.Server, log: h.Log}
+	if opts.Warn != nil {
+		opts.Warn(care.warnings)
+	}
+	care.look(running)
+	tasks.Go(func() { care.run(running) })
+	if member.Server.IsLearner() {
+		if err := h.WaitForOthers(running, "a vote", func(ctx context.Context) error { return promote(ctx, member.Server, opts.MayVote) }); err != nil {
+			return err
+		}
+	}
+	if opts.Voting != nil {
+		if err := opts.Voting(); err != nil {
+			return err
+		}
+	}
+	h.Check(func(ctx context.Context) error { return check(ctx, member.Server, opts.Absent) })
 	h.Alive(func(ctx context.Context) error {
 		// A serializable read needs no other member.
 		_, err := member.Server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), CountOnly: true, Serializable: true})
@@ -74,9 +96,64 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	return context.Cause(running)
 }
 
-func check(ctx context.Context, server *etcdserver.EtcdServer) error {
-	if alarms := server.Alarms(); len(alarms) > 0 {
-		return fmt.Errorf("it has raised the alarm %s, and refuses writes", alarms[0].Alarm)
+func awaitEnd(ctx context.Context, member *embed.Etcd) (err error) {
+	select {
+	case <-ctx.Done():
+		return nil
+	case err = <-member.Err():
+	case <-member.Server.StoppingNotify():
+	}
+	select {
+	case <-member.Server.StoppingNotify():
+	default:
+		return fmt.Errorf("serving: %w", err)
+	}
+	// etcd stops by itself when it learns of its removal, from its log or from another member.
+	if members := member.Server.Cluster(); len(members.Members()) > 1 || members.Member(member.Server.MemberID()) == nil {
+		return ErrRemoved
+	}
+	return errors.New("the member stopped by itself; its last log lines say why")
+}
+
+func awaitLeader(ctx context.Context, h *lifecycle.Handle, server *etcdserver.EtcdServer, opts Options) error {
+	elected := lifecycle.Closed(server.ReadyNotify(), errors.New("none is elected yet"))
+	if opts.Absent == nil || opts.Absent() == nil && len(server.Cluster().Members()) == 1 {
+		return h.Wait(ctx, "a leader", elected)
+	}
+	return h.WaitForOthers(ctx, "a quorum", func(ctx context.Context) error {
+		err := elected(ctx)
+		if err == nil {
+			return nil
+		}
+		// A learner gets its data only from a leader that can reach it.
+		if opts.MayVote != nil {
+			err = cmp.Or(opts.MayVote(), err)
+		}
+		return cmp.Or(opts.Absent(), err)
+	})
+}
+
+func promote(ctx context.Context, server *etcdserver.EtcdServer, may func() error) error {
+	if !server.IsLearner() {
+		return nil
+	}
+	if may != nil {
+		if err := may(); err != nil {
+			return err
+		}
+	}
+	_, err := server.PromoteMember(ctx, uint64(server.MemberID()))
+	return cmp.Or(err, errors.New("it has been granted"))
+}
+
+func check(ctx context.Context, server *etcdserver.EtcdServer, absent func() error) error {
+	if alarms := server.Alarms(); slices.ContainsFunc(alarms, isFull) {
+		return fmt.Errorf("its database is full, and takes only deletions until it has room: %s", usageOf(server))
+	} else if len(alarms) > 0 {
+		return fmt.Errorf("it has raised the alarm %s, and refuses writes; restore a snapshot", alarms[0].Alarm)
+	}
+	if server.Leader() == 0 && absent != nil && absent() != nil {
+		return fmt.Errorf("it has no quorum: %w", absent())
 	}
 	// A linearizable read needs a leader and a quorum.
 	_, err := server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), CountOnly: true})

@@ -35,7 +35,7 @@ func (b firstBoot) begin() error {
 		return err
 	}
 	if created && !hasDatabase {
-		return fmt.Errorf("the cluster's data is missing from %s; mount its disk or restore it from a backup, or remove %s to begin an empty cluster", b.dir, b.record)
+		return fmt.Errorf("the cluster's data is missing from %s; mount its disk, run `appliance snapshot restore`, or remove %s to begin an empty cluster", b.dir, b.record)
 	}
 	if created {
 		return nil
@@ -56,6 +56,14 @@ func (b firstBoot) begin() error {
 		}
 	}
 	return datadir.WriteFile(b.member(markerName), nil, 0o600)
+}
+
+// Discard has the next start make the member anew. It is for one that has never had a vote.
+func Discard(dir, created string) error {
+	if err := datadir.WriteFile(firstBoot{dir, created}.member(markerName), nil, 0o600); err != nil {
+		return err
+	}
+	return datadir.Remove(created)
 }
 
 // discard leaves the marker, so it can be interrupted too.

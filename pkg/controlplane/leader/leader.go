@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -27,6 +28,10 @@ type Options struct {
 	Client   *rest.Config
 	// Election is its timing, and whether there is one.
 	Election config.Election
+	// HasRivals, if set, tells whether another server could take over. A stop then gives the lease up.
+	HasRivals func() bool
+	// Follows, if set, is told whether another server leads.
+	Follows func(bool)
 }
 
 // Election joins the component that stands for election to those that need it.
@@ -58,17 +63,33 @@ func (e *Election) Run(ctx context.Context, h *lifecycle.Handle, opts Options) e
 		LockConfig: resourcelock.ResourceLockConfig{Identity: opts.Identity},
 		Client:     client,
 	}
+	defer func() {
+		if opts.HasRivals != nil && opts.HasRivals() {
+			release(context.WithoutCancel(ctx), lock)
+		}
+	}()
 	for {
-		if err := e.stand(ctx, h, lock, opts.Election); err != nil || ctx.Err() != nil {
+		if err := e.stand(ctx, h, lock, opts); err != nil || ctx.Err() != nil {
 			return err
 		}
 		h.Log.Warn("lost the lease; standing for election again")
 	}
 }
 
+// release comes after all that the lease guards has stopped. client-go's own would also
+// run when a renewal has failed, and keep the controllers going meanwhile.
+func release(ctx context.Context, lock resourcelock.Interface) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		_ = lock.Update(ctx, *record) // else it runs out
+	}
+}
+
 // stand returns when a term has been won and lost, or ctx has ended.
-func (e *Election) stand(ctx context.Context, h *lifecycle.Handle, lock resourcelock.Interface, timing config.Election) error {
-	leaders := make(chan string)
+func (e *Election) stand(ctx context.Context, h *lifecycle.Handle, lock resourcelock.Interface, opts Options) error {
+	timing, leaders := opts.Election, make(chan string)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	announce := func(identity string) {
@@ -111,6 +132,9 @@ func (e *Election) stand(ctx context.Context, h *lifecycle.Handle, lock resource
 		return nil // only the end of ctx ends a wait
 	}
 	for {
+		if opts.Follows != nil {
+			opts.Follows(leader != lock.Identity())
+		}
 		if leader == lock.Identity() {
 			h.ReadyWith("this server leads")
 		} else {

@@ -18,18 +18,26 @@ import (
 	"appliance/pkg/lifecycle"
 )
 
-const helloTimeout = 30 * time.Second
+const (
+	helloTimeout = 30 * time.Second
+	// maxSilent is how many connections from one address may be yet to say what they want.
+	maxSilent = 256
+)
 
 // Router splits one listener into several.
 type Router struct {
 	ports    []net.Listener
 	fallback *branch
 	branches []*branch
+
+	mu sync.Mutex
+	// silent counts those by their address.
+	silent map[string]int
 }
 
 // New takes the listener over.
 func New(port net.Listener) *Router {
-	return &Router{ports: []net.Listener{port}, fallback: newBranch(port, "")}
+	return &Router{ports: []net.Listener{port}, fallback: newBranch(port, ""), silent: map[string]int{}}
 }
 
 // Add takes over listeners at further addresses. It must be called before Run.
@@ -63,10 +71,13 @@ func (r *Router) Run(ctx context.Context, h *lifecycle.Handle) error {
 }
 
 func (r *Router) route(ctx context.Context, conn net.Conn) (taken bool) {
-	if conn.SetReadDeadline(time.Now().Add(helloTimeout)) != nil {
+	source, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+	if r.count(source, 1) > maxSilent || conn.SetReadDeadline(time.Now().Add(helloTimeout)) != nil {
+		r.count(source, -1)
 		return false
 	}
 	protocols, seen := peek(conn)
+	r.count(source, -1)
 	if len(seen) == 0 || conn.SetReadDeadline(time.Time{}) != nil {
 		return false
 	}
@@ -81,6 +92,15 @@ func (r *Router) route(ctx context.Context, conn net.Conn) (taken bool) {
 	case <-ctx.Done():
 	}
 	return false
+}
+
+func (r *Router) count(source string, change int) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.silent[source] += change; r.silent[source] == 0 {
+		delete(r.silent, source)
+	}
+	return r.silent[source]
 }
 
 // peek has Go's own TLS read a ClientHello, within its limits, and go no further.

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"appliance/pkg/config"
+	"appliance/pkg/controlplane/servers"
+	"appliance/pkg/datadir"
+	"appliance/pkg/status"
+	"appliance/pkg/terminal"
+)
+
+const embeddedServer = "server with the embedded etcd"
+
+func serversCommand() *cobra.Command {
+	command := groupCommand("servers", "List and remove the cluster's servers, and recover from a lost quorum")
+	command.AddCommand(serversListCommand(), serversRemoveCommand(), serversRecoverCommand())
+	return command
+}
+
+func serversListCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Short: "List the servers, as this one sees them", Args: cobra.NoArgs}
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	format := addOutput(command, "text")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		dir := dataDir(flags)
+		all, err := status.Fetch[serverTable](command.Context(), dir, servers.RouteList)
+		if err != nil {
+			return needsRunning(err, dir, embeddedServer)
+		}
+		return format.print(command.OutOrStdout(), all)
+	}
+	return command
+}
+
+type serverTable []servers.Status
+
+func (all serverTable) String() string {
+	rows := "NAME\tADDRESS\tSTATE\tKUBERNETES\n"
+	for _, s := range all {
+		if s.Leads {
+			s.State += ", leads etcd"
+		}
+		rows += fmt.Sprintf("%s\t%s\t%s\t%s\n", terminal.Printable(s.Name), terminal.Printable(s.Address), s.State, terminal.Printable(s.Kubernetes))
+	}
+	return terminal.Table(rows)
+}
+
+func serversRemoveCommand() *cobra.Command {
+	command := &cobra.Command{Use: "remove NAME", Short: "Take another server out of the cluster, and delete its Node", Args: cobra.ExactArgs(1)}
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		dir := dataDir(flags)
+		if _, err := status.Send[struct{}](command.Context(), dir, servers.RouteRemove, args[0]); err != nil {
+			return needsRunning(err, dir, embeddedServer)
+		}
+		sayer(command)("removed %s; it has the cluster's keys until `appliance reset` is run there", args[0])
+		return nil
+	}
+	return command
+}
+
+func serversRecoverCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "recover",
+		Short: "Have this server go on alone, when the others are lost for good",
+		Long: `Make this server its cluster's only one, with the data that it has. Run it on one
+server only, and never start the others again as they are: reset them, and join anew.`,
+		Args: cobra.NoArgs,
+	}
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		dir := dataDir(flags)
+		_, err := status.Send[struct{}](command.Context(), dir, servers.RouteRecover, struct{}{})
+		if errors.Is(err, status.ErrNoAnswer) {
+			err = recoverStopped(dir)
+		}
+		if err == nil {
+			sayer(command)("this server goes on alone, from its next start if it isn't running; delete the others' Nodes, and reset them before they join again")
+		}
+		return err
+	}
+	return command
+}
+
+func recoverStopped(dir datadir.Dir) error {
+	lock, err := dir.Lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close() //nolint:errcheck // the process ends
+	if err := dir.CheckFormat(); err != nil {
+		return err
+	}
+	book, err := servers.OpenBook(dir.Servers())
+	if err != nil {
+		return err
+	}
+	return book.Recover()
+}

@@ -1,0 +1,194 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"appliance/pkg/config"
+	"appliance/pkg/datadir"
+	"appliance/pkg/node/host"
+	"appliance/pkg/role"
+	"appliance/pkg/snapshot"
+	"appliance/pkg/status"
+	"appliance/pkg/terminal"
+)
+
+// transferTimeout only ends the wait for a frozen server. The transfers have their own.
+const transferTimeout = 6 * time.Hour
+
+func snapshotCommand() *cobra.Command {
+	command := groupCommand("snapshot", "Save the cluster into one file, and restore it")
+	command.Aliases = []string{"etcd-snapshot"}
+	command.AddCommand(snapshotSaveCommand(), snapshotListCommand(), snapshotVerifyCommand(), snapshotRestoreCommand())
+	return command
+}
+
+func snapshotSaveCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "save [FILE]",
+		Short: "Have the running server save a snapshot",
+		Long: `Have the running server save etcd's data, the CAs and keys, the configuration and
+the addons into one file. Whoever can read it has the cluster. Without FILE, it goes
+beside the scheduled ones, and is never removed.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	flags := config.AddFlags(command.Flags(), "data-dir", "etcd-snapshot-passphrase-file")
+	format := addOutput(command, "text")
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		c := looseConfig(flags)
+		asked, dir := snapshot.Request{Kind: snapshot.Manual}, datadir.Dir(c.DataDir)
+		if command.Flags().Changed("etcd-snapshot-passphrase-file") {
+			asked.PassphraseFile = c.Snapshots.PassphraseFile
+		}
+		if len(args) == 1 {
+			if asked.Path, err = filepath.Abs(args[0]); err != nil || args[0] == "" || args[0] == "-" {
+				return errors.New("FILE must be a path; give one, or leave it out")
+			}
+			if strings.HasSuffix(args[0], "/") {
+				asked.Path += "/"
+			}
+		}
+		saved, err := status.SendWithin[snapshot.Saved](command.Context(), dir, snapshot.RouteSave, asked, transferTimeout)
+		if err != nil {
+			return needsRunning(err, dir, embeddedServer)
+		}
+		if err := format.print(command.OutOrStdout(), savedSnapshot(saved)); err != nil || saved.Trouble == "" {
+			return err
+		}
+		return errors.New(saved.Trouble)
+	}
+	return command
+}
+
+type savedSnapshot snapshot.Saved
+
+func (s savedSnapshot) String() string {
+	text := fmt.Sprintf("saved %s (%s)\n", s.Location, inUnits(s.Size))
+	if s.Uploaded != "" {
+		text += "uploaded to " + s.Uploaded + "\n"
+	}
+	for _, path := range s.TooLarge {
+		text += "left out " + terminal.Printable(path) + ", which is too large for a config file or an addon\n"
+	}
+	return text
+}
+
+func inUnits(size int64) string {
+	if size < 1<<20 {
+		return fmt.Sprintf("%d KiB", size>>10)
+	}
+	return fmt.Sprintf("%.1f MiB", float64(size)/(1<<20))
+}
+
+func snapshotListCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the snapshots on this machine and in S3", Args: cobra.NoArgs}
+	flags := config.AddFlags(command.Flags(), config.SnapshotOptions()...)
+	format := addOutput(command, "text")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		c := looseConfig(flags)
+		dir := datadir.Dir(c.DataDir)
+		// The server may have options from its flags, unless this has other ones.
+		listing, err := snapshot.Listing{}, status.ErrNoAnswer
+		if !c.Snapshots.S3.On && c.Snapshots.Dir == "" {
+			listing, err = status.Send[snapshot.Listing](command.Context(), dir, snapshot.RouteList, struct{}{})
+		}
+		if errors.Is(err, status.ErrNoAnswer) {
+			listing = snapshot.ShelfOf(dir, c.Snapshots).List(command.Context())
+		} else if err != nil {
+			return err
+		}
+		if err := format.print(command.OutOrStdout(), snapshotTable(listing.Snapshots)); err != nil || listing.Trouble == "" {
+			return err
+		}
+		return errors.New(listing.Trouble)
+	}
+	return command
+}
+
+type snapshotTable []snapshot.Info
+
+func (all snapshotTable) String() string {
+	rows := "CREATED\tSIZE\tLOCATION\n"
+	for _, s := range all {
+		rows += fmt.Sprintf("%s\t%s\t%s\n", s.Created.Local().Format(time.RFC3339), inUnits(s.Size), terminal.Printable(s.Location))
+	}
+	return terminal.Table(rows)
+}
+
+// withSnapshot calls run only for a file that is whole.
+func withSnapshot(command *cobra.Command, run func(config.Config, snapshot.Verified) error) *cobra.Command {
+	flags := config.AddFlags(command.Flags(), config.SnapshotOptions()...)
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return errors.New("name one snapshot; `appliance snapshot list` shows them")
+		}
+		return nil
+	}
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		c := looseConfig(flags)
+		file, err := snapshot.ShelfOf(datadir.Dir(c.DataDir), c.Snapshots).Open(command.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		defer file.Close() //nolint:errcheck // only read
+		verified, err := snapshot.Verify(file, c.Snapshots.PassphraseFile)
+		if err != nil {
+			return fmt.Errorf("%s: %w", args[0], err)
+		}
+		sayer(command)("the snapshot is whole: from %s at %s, with the release %s", verified.Node, verified.Created.Local().Format(time.RFC3339), verified.Release)
+		return run(c, verified)
+	}
+	return command
+}
+
+func snapshotVerifyCommand() *cobra.Command {
+	return withSnapshot(&cobra.Command{Use: "verify FILE", Short: "Check that a snapshot is whole, and that this release can restore it"},
+		func(config.Config, snapshot.Verified) error { return nil })
+}
+
+func snapshotRestoreCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make this machine the one server of the cluster in a snapshot",
+		Long: `Make this machine the one server of the cluster in a snapshot. FILE is a path, a
+name from "appliance snapshot list" or an s3:// URL. The server must be stopped.
+What is replaced is kept, in replaced/ in the data directory.`,
+	}
+	keepConfig := command.Flags().Bool("keep-config", false, "leave this machine's configuration and addons as they are")
+	return withSnapshot(command, func(c config.Config, verified snapshot.Verified) error {
+		if err := host.RequireRoot("snapshot restore"); err != nil {
+			return err
+		}
+		target, say := role.RestoreTarget(c), sayer(command)
+		target.KeepConfig, target.Say = *keepConfig, say
+		replaced, err := verified.Restore(target)
+		if err != nil {
+			return err
+		}
+		if replaced != "" {
+			say("what was here before is in %s", replaced)
+		}
+		noteStaleOptions(c.DataDir, say)
+		say("restored; start the server, with `appliance install server`")
+		return nil
+	})
+}
+
+// noteStaleOptions tells of what the restored configuration says of the old machine.
+func noteStaleOptions(dataDir string, say func(string, ...string)) {
+	c, _ := config.Stored() // the start tells of its mistakes
+	if _, err := os.Stat(config.DefaultFile); err == nil && c.DataDir != dataDir {
+		say("note: the data is in %s, and the configuration names %s; set data-dir", dataDir, c.DataDir)
+	}
+	for _, address := range append(c.NodeIP, c.API.Bound(), c.API.Advertise) {
+		if address.IsGlobalUnicast() && host.HasAddress(address) != nil {
+			say("note: the configuration names %s, which this machine doesn't have; check node-ip, bind-address and advertise-address", address.String())
+		}
+	}
+}

@@ -1,0 +1,179 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+)
+
+// Snapshots says when they are taken, and where they go.
+type Snapshots struct {
+	Disabled       bool     `yaml:"etcd-disable-snapshots"`
+	Schedule       Schedule `yaml:"etcd-snapshot-schedule-cron"`
+	Retention      int      `yaml:"etcd-snapshot-retention"`
+	Dir            string   `yaml:"etcd-snapshot-dir,omitempty"`
+	PassphraseFile string   `yaml:"etcd-snapshot-passphrase-file,omitempty"`
+	S3             S3       `yaml:",inline"`
+}
+
+// S3 is the storage that gets a copy of each snapshot.
+type S3 struct {
+	On        bool          `yaml:"etcd-s3"`
+	Endpoint  string        `yaml:"etcd-s3-endpoint"`
+	CA        string        `yaml:"etcd-s3-endpoint-ca,omitempty"`
+	Insecure  bool          `yaml:"etcd-s3-insecure"`
+	Region    string        `yaml:"etcd-s3-region,omitempty"`
+	Bucket    string        `yaml:"etcd-s3-bucket,omitempty"`
+	Folder    string        `yaml:"etcd-s3-folder,omitempty"`
+	AccessKey string        `yaml:"etcd-s3-access-key,omitempty"`
+	SecretKey Secret        `yaml:"etcd-s3-secret-key,omitempty"`
+	Timeout   time.Duration `yaml:"etcd-s3-timeout"`
+}
+
+// secretKeyOption is the one secret that has no option for a file.
+const secretKeyOption = "etcd-s3-secret-key"
+
+func defaultSnapshots() Snapshots {
+	return Snapshots{Schedule: "0 */12 * * *", Retention: 5, S3: S3{Endpoint: "s3.amazonaws.com", Timeout: 30 * time.Minute}}
+}
+
+// SnapshotOptions names the options that say where snapshots are.
+func SnapshotOptions() (names []string) {
+	for _, o := range snapshotPlaceOptions() {
+		names = append(names, o.name)
+	}
+	return append(names, "data-dir")
+}
+
+func snapshotOptions() []option {
+	return append([]option{
+		toggle("etcd-disable-snapshots", "take none by the schedule",
+			func(c *Config) *bool { return &c.Snapshots.Disabled }),
+		scalar("etcd-snapshot-schedule-cron", "`schedule` of the snapshots, in cron's five fields or like @every 6h",
+			func(c *Config) *Schedule { return &c.Snapshots.Schedule }, parseSchedule),
+		scalar("etcd-snapshot-retention", "`number` of scheduled snapshots to keep, here and in S3",
+			func(c *Config) *int { return &c.Snapshots.Retention }, parseRetention),
+	}, snapshotPlaceOptions()...)
+}
+
+func snapshotPlaceOptions() []option {
+	return []option{
+		path("etcd-snapshot-dir", "`directory` of the snapshots (default: snapshots/ in the data directory)",
+			func(c *Config) *string { return &c.Snapshots.Dir }),
+		path("etcd-snapshot-passphrase-file", "`file` with the passphrase that encrypts them",
+			func(c *Config) *string { return &c.Snapshots.PassphraseFile }),
+		toggle("etcd-s3", "also keep them in S3-compatible storage",
+			func(c *Config) *bool { return &c.Snapshots.S3.On }),
+		scalar("etcd-s3-endpoint", "`host` of that storage, which may have a port",
+			func(c *Config) *string { return &c.Snapshots.S3.Endpoint }, parseS3Endpoint),
+		path("etcd-s3-endpoint-ca", "`file` with its CA (default: the machine's CAs)",
+			func(c *Config) *string { return &c.Snapshots.S3.CA }),
+		toggle("etcd-s3-insecure", "reach it by plain HTTP",
+			func(c *Config) *bool { return &c.Snapshots.S3.Insecure }),
+		scalar("etcd-s3-region", "`region` of the bucket (default: the one that the storage names)",
+			func(c *Config) *string { return &c.Snapshots.S3.Region }, parseWord),
+		scalar("etcd-s3-bucket", "`name` of the bucket, which must exist",
+			func(c *Config) *string { return &c.Snapshots.S3.Bucket }, parseWord),
+		scalar("etcd-s3-folder", "`path` in the bucket",
+			func(c *Config) *string { return &c.Snapshots.S3.Folder }, parseFolder),
+		scalar("etcd-s3-access-key", "`ID` of the access key (default: AWS_ACCESS_KEY_ID)",
+			func(c *Config) *string { return &c.Snapshots.S3.AccessKey }, parseWord),
+		scalar(secretKeyOption, "`secret` of that key (default: AWS_SECRET_ACCESS_KEY)",
+			func(c *Config) *Secret { return &c.Snapshots.S3.SecretKey }, parseSecretKey),
+		scalar("etcd-s3-timeout", "`duration` that a transfer may take",
+			func(c *Config) *time.Duration { return &c.Snapshots.S3.Timeout }, parseDuration),
+	}
+}
+
+// Schedule is a cron expression.
+type Schedule string
+
+// Next is the first of its times after t. It is zero if there is none.
+func (s Schedule) Next(t time.Time) time.Time {
+	// The library panics on a zone with nothing after it.
+	if !strings.Contains(string(s), " ") && !strings.HasPrefix(string(s), "@") {
+		return time.Time{}
+	}
+	parsed, err := cron.ParseStandard(string(s))
+	if err != nil {
+		return time.Time{}
+	}
+	return parsed.Next(t)
+}
+
+func parseSchedule(text string) (Schedule, error) {
+	// Every real date comes within the five years that the library looks ahead from here.
+	if Schedule(text).Next(time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+		return "", fmt.Errorf(`%.64q is no schedule, or names no real date; write one like "0 */12 * * *" or "@every 6h"`, text)
+	}
+	return Schedule(text), nil
+}
+
+func parseRetention(text string) (int, error) {
+	count, err := strconv.Atoi(text)
+	if err != nil || count < 1 {
+		return 0, fmt.Errorf("%.64q is no number of snapshots; give 1 or more, or set etcd-disable-snapshots", text)
+	}
+	return count, nil
+}
+
+// parseS3Endpoint doesn't quote the text: a URL may hold a password.
+func parseS3Endpoint(text string) (string, error) {
+	if strings.HasPrefix(text, "http://") {
+		return "", errors.New("for plain HTTP, leave out http:// and set etcd-s3-insecure")
+	}
+	parsed, err := url.Parse("https://" + strings.TrimPrefix(text, "https://"))
+	if err == nil && parsed.User == nil && strings.Trim(parsed.Path, "/")+parsed.RawQuery+parsed.Fragment == "" {
+		if _, err = parseHost(parsed.Hostname()); err == nil && parsed.Port() != "" {
+			_, err = parsePort(parsed.Port())
+		}
+		if err == nil {
+			return parsed.Host, nil
+		}
+	}
+	return "", errors.New("not a host; write one like s3.example.com:9000, with no bucket or key in it")
+}
+
+// parseWord doesn't quote the text, which may be a secret.
+func parseWord(text string) (string, error) {
+	if strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", errors.New("it holds a space or a character that isn't ASCII; copy it again")
+	}
+	return text, nil
+}
+
+func parseFolder(text string) (string, error) {
+	if strings.ContainsFunc(text, isGarbled) {
+		return "", errors.New("it holds a control character or invalid UTF-8; choose a path without")
+	}
+	return strings.Trim(text, "/ "), nil
+}
+
+func parseSecretKey(text string) (Secret, error) {
+	if text == Secret("").String() {
+		return "", errors.New("`appliance config print` hides the key; write the real one")
+	}
+	word, err := parseWord(text)
+	return Secret(word), err
+}
+
+func (s Snapshots) check(found *placed, store Datastore) {
+	if !s.S3.On {
+		return
+	}
+	found.together(part{"etcd-s3-access-key", s.S3.AccessKey}, part{secretKeyOption, string(s.S3.SecretKey)})
+	if store.IsExternal() {
+		found.add("etcd-s3", errors.New("snapshots are of the embedded etcd, which etcd-servers stands in for; leave one out"))
+	}
+	if s.S3.Bucket == "" {
+		found.add("etcd-s3", errors.New("it goes with etcd-s3-bucket; set that too"))
+	}
+	if s.PassphraseFile == "" {
+		found.add("etcd-s3", errors.New("a snapshot holds the cluster's keys, so only an encrypted one is uploaded; set etcd-snapshot-passphrase-file"))
+	}
+}

@@ -1,0 +1,147 @@
+package etcd
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/client/pkg/v3/types"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+	etcderrors "go.etcd.io/etcd/server/v3/etcdserver/errors"
+)
+
+var (
+	errNotRunning = errors.New("etcd isn't running; `appliance status` tells why")
+	// ErrQuorum says that a change of the members is refused for now.
+	ErrQuorum = errors.New("too few of the servers are up for that: the rest would have no quorum")
+)
+
+// Member is how other components reach the running etcd. Its zero value is ready for Options.
+type Member struct {
+	server atomic.Pointer[etcdserver.EtcdServer]
+	// database is held by a snapshot and a defragmentation. One would hold up the other, and that every request.
+	database sync.Mutex
+}
+
+// Peer is a member of the cluster.
+type Peer struct {
+	// Host is the loopback address that is its own on every server.
+	Host    netip.Addr
+	Learner bool
+	Leads   bool
+
+	id types.ID
+}
+
+// Peers lists the members, this one too, as this one last learnt of them.
+func (m *Member) Peers() (peers []Peer) {
+	server := m.server.Load()
+	if server == nil {
+		return nil
+	}
+	for _, member := range server.Cluster().Members() {
+		if parsed, err := url.Parse(member.PeerURLs[0]); err == nil {
+			host, _ := netip.ParseAddr(parsed.Hostname()) // a member that was added by hand has none
+			peers = append(peers, Peer{host, member.IsLearner, member.ID == server.Leader(), member.ID})
+		}
+	}
+	return peers
+}
+
+// HasLeader is what this member believes, which may be two seconds old.
+func (m *Member) HasLeader() bool {
+	server := m.server.Load()
+	return server != nil && server.Leader() != 0
+}
+
+// Leads is true on one server at a time.
+func (m *Member) Leads() bool {
+	server := m.server.Load()
+	return server != nil && server.Leader() == server.MemberID()
+}
+
+// CatchUp returns once a quorum has answered, and this member has all that it knew.
+func (m *Member) CatchUp(ctx context.Context) error {
+	server := m.server.Load()
+	if server == nil {
+		return errNotRunning
+	}
+	return server.LinearizableReadNotify(ctx)
+}
+
+// AddLearner adds a member that has no vote, and so can't cost the cluster its quorum.
+func (m *Member) AddLearner(ctx context.Context, host netip.Addr) error {
+	server := m.server.Load()
+	if server == nil {
+		return errNotRunning
+	}
+	// A new member must be told of all others, so the list can't change under it.
+	if slices.ContainsFunc(m.Peers(), func(p Peer) bool { return p.Learner }) {
+		return errors.New("another server is joining, and they join one at a time")
+	}
+	_, err := server.AddMember(ctx, *membership.NewMemberAsLearner("", peerURLs(host), "", new(time.Now())))
+	return explain(err)
+}
+
+// Remove does nothing if there is no such member.
+func (m *Member) Remove(ctx context.Context, host netip.Addr) error {
+	server, peers := m.server.Load(), m.Peers()
+	i := slices.IndexFunc(peers, func(p Peer) bool { return p.Host == host })
+	if server == nil {
+		return errNotRunning
+	} else if i < 0 {
+		return nil
+	}
+	_, err := server.RemoveMember(ctx, uint64(peers[i].id))
+	return explain(err)
+}
+
+func explain(err error) error {
+	if errors.Is(err, etcderrors.ErrUnhealthy) || errors.Is(err, etcderrors.ErrNotEnoughStartedMembers) {
+		return ErrQuorum
+	}
+	return err
+}
+
+// View calls use with etcd's own form of a snapshot, which has every write that was acknowledged before.
+func (m *Member) View(ctx context.Context, use func(revision, size int64, write func(io.Writer) error) error) error {
+	// One that is cut off still has the best data that can be had here.
+	if m.HasLeader() {
+		if err := m.CatchUp(ctx); err != nil {
+			return fmt.Errorf("etcd: %w", err)
+		}
+	}
+	m.database.Lock()
+	defer m.database.Unlock()
+	server := m.server.Load()
+	if server == nil {
+		return errNotRunning
+	}
+	revision := server.KV().Rev()
+	state := server.Backend().Snapshot()
+	err := use(revision, state.Size()+sha256.Size, func(out io.Writer) error {
+		sum := sha256.New()
+		_, err := state.WriteTo(io.MultiWriter(out, sum))
+		if err == nil {
+			_, err = out.Write(sum.Sum(nil))
+		}
+		return err
+	})
+	return errors.Join(err, state.Close())
+}
+
+// withdraw waits for a snapshot that is being written.
+func (m *Member) withdraw() {
+	m.database.Lock()
+	defer m.database.Unlock()
+	m.server.Store(nil)
+}

@@ -1,0 +1,150 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/client/pkg/v3/types"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
+
+	"appliance/pkg/datadir"
+)
+
+const (
+	// upkeepEvery is for looks that cost no I/O.
+	upkeepEvery = 5 * time.Second
+	// leastWaste is worth a defragmentation, which holds up all requests.
+	leastWaste = 64 << 20
+	// maxReliefPause spares the disk while a database stays full.
+	maxReliefPause = 2 * time.Minute
+)
+
+// usage is that of the database's file, in bytes.
+type usage struct{ size, inUse, quota int64 }
+
+func usageOf(server *etcdserver.EtcdServer) usage {
+	quota := cmp.Or(server.Cfg.QuotaBackendBytes, storage.DefaultQuotaBytes)
+	if quota < 0 {
+		quota = storage.MaxQuotaBytes
+	}
+	return usage{server.Backend().Size(), server.Backend().SizeInUse(), quota}
+}
+
+func (u usage) isWasteful() bool { return u.size-u.inUse > max(leastWaste, u.inUse) }
+
+func (u usage) isOver(percent int64) bool { return u.inUse > u.quota/100*percent }
+
+func (u usage) String() string {
+	return fmt.Sprintf("%d of %d MiB are in use; delete objects, or raise the limit with `etcd-arg: quota-backend-bytes=BYTES` on every server", u.inUse>>20, u.quota>>20)
+}
+
+func isFull(alarm *etcdserverpb.AlarmMember) bool {
+	return alarm.Alarm == etcdserverpb.AlarmType_NOSPACE
+}
+
+// upkeep keeps the database small and its disk from filling. The apiserver compacts it every five minutes.
+type upkeep struct {
+	Options
+	server *etcdserver.EtcdServer
+	log    *logrus.Entry
+
+	// free is what the disk had at the last look.
+	free int64
+	// A try that may not have been enough is not repeated before next.
+	next  time.Time
+	pause time.Duration
+}
+
+func (u *upkeep) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(upkeepEvery):
+			u.look(ctx)
+		}
+	}
+}
+
+func (u *upkeep) look(ctx context.Context) {
+	if free, err := datadir.Free(u.Dir); err == nil && u.Reserve != "" {
+		if err := u.Reserve.keep(u.log, u.free-free); err != nil {
+			u.log.WithError(err).Debug("no room is held in reserve")
+		}
+		u.free = free
+	}
+	full := slices.ContainsFunc(u.server.Alarms(), isFull)
+	if !full && !usageOf(u.server).isWasteful() {
+		u.next, u.pause = time.Time{}, 0
+		return
+	}
+	if time.Now().Before(u.next) {
+		return
+	}
+	u.pause = min(max(2*u.pause, upkeepEvery), maxReliefPause)
+	u.next = time.Now().Add(u.pause)
+	work := u.defragment
+	if full {
+		work = u.relieve
+	}
+	if err := work(ctx); err != nil && ctx.Err() == nil {
+		u.log.WithError(err).Warn("the database can't be made smaller")
+	}
+}
+
+func (u *upkeep) defragment(context.Context) error {
+	before := usageOf(u.server)
+	if free, err := datadir.Free(u.Dir); err != nil || free < before.inUse+shortOfRoom {
+		return cmp.Or(err, fmt.Errorf("that takes %d MiB more in %s; make room", (before.inUse+shortOfRoom-free)>>20+1, u.Dir))
+	}
+	u.Member.database.Lock()
+	defer u.Member.database.Unlock()
+	if err := u.server.Defragment(); err != nil {
+		return err
+	}
+	u.log.Infof("defragmented the database, from %d to %d MiB", before.size>>20, usageOf(u.server).size>>20)
+	return nil
+}
+
+// relieve drops the history, which the apiserver can't while writes are refused, and lifts the alarms if that has made room.
+func (u *upkeep) relieve(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, maxReliefPause)
+	defer cancel()
+	if _, err := u.server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: u.server.KV().Rev(), Physical: true}); err != nil && !errors.Is(err, mvcc.ErrCompacted) {
+		return err
+	}
+	if err := u.defragment(ctx); err != nil {
+		return err
+	}
+	if now := usageOf(u.server); now.isOver(90) {
+		return fmt.Errorf("without its history, %s", now)
+	}
+	// Each member lifts its own, and those of members that are gone.
+	for _, alarm := range u.server.Alarms() {
+		if owner := types.ID(alarm.MemberID); isFull(alarm) && (owner == u.server.MemberID() || u.server.Cluster().Member(owner) == nil) {
+			if _, err := u.server.Alarm(ctx, &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}); err != nil {
+				return err
+			}
+			u.log.Info("the database was full, and takes writes again")
+		}
+	}
+	return nil
+}
+
+func (u *upkeep) warnings() (all []string) {
+	if now := usageOf(u.server); now.isOver(80) {
+		all = append(all, "etcd's database is nearly full: "+now.String())
+	}
+	if free, err := datadir.Free(u.Dir); err == nil && free < littleRoom {
+		all = append(all, fmt.Sprintf("the disk of %s has %d MiB left, and the server stops when it is full; make room", u.Dir, free>>20))
+	}
+	return all
+}

@@ -1,0 +1,145 @@
+package pki
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"appliance/pkg/datadir"
+)
+
+// Generation orders the states of the roots, which all servers of a cluster share.
+type Generation struct {
+	Number int64 `json:"number"`
+	// By is the ID of the server that made it. It settles a tie.
+	By string `json:"by,omitempty"`
+}
+
+// After tells whether g stands in for other.
+func (g Generation) After(other Generation) bool {
+	return cmp.Or(cmp.Compare(g.Number, other.Number), cmp.Compare(g.By, other.By)) > 0
+}
+
+// Shared is one state of the roots.
+type Shared struct {
+	Generation Generation   `json:"generation"`
+	Files      []SharedFile `json:"files"`
+}
+
+// SharedFile is named relative to the store.
+type SharedFile struct {
+	Name string `json:"name"`
+	Data []byte `json:"data"`
+}
+
+func (s Store) generationFile() string { return s.file("generation", ".json") }
+
+// incoming is a state that has come from another server, and that the next start takes on.
+func (s Store) incoming() string { return s.file("incoming", ".json") }
+
+// sharedNames are those of all files that a state may have.
+func sharedNames() []string {
+	s := Store("")
+	names := []string{s.ServiceAccountKey(), s.formerTokenKeys(), s.EncryptionConfig(), s.rewriteMark(), s.record()}
+	for _, ca := range authorities() {
+		names = append(names, s.Cert(ca), s.Key(ca), s.vouchers(ca), s.next().Cert(ca), s.next().Key(ca), s.next().vouchers(ca), s.former(ca))
+	}
+	return names
+}
+
+// Generation is zero until the roots are changed in a cluster of several servers.
+func (s Store) Generation() (g Generation, err error) {
+	text, err := os.ReadFile(s.generationFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return g, nil
+	}
+	if err == nil && json.Unmarshal(text, &g) != nil {
+		err = fmt.Errorf("%s is damaged; remove it to take the other servers' keys", s.generationFile())
+	}
+	return g, err
+}
+
+// NextGeneration comes before each change of the roots, so that no change goes without one.
+func (s Store) NextGeneration(by string) error {
+	last, err := s.Generation()
+	if err != nil {
+		return err
+	}
+	return s.setGeneration(Generation{last.Number + 1, by})
+}
+
+func (s Store) setGeneration(g Generation) error {
+	text, err := json.Marshal(g)
+	if err != nil {
+		return err
+	}
+	return datadir.WriteFile(s.generationFile(), append(text, '\n'), 0o644)
+}
+
+// Share reads the state.
+func (s Store) Share() (shared Shared, err error) {
+	for _, name := range sharedNames() {
+		data, err := os.ReadFile(filepath.Join(string(s), name))
+		if err == nil {
+			shared.Files = append(shared.Files, SharedFile{name, data})
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return shared, err
+		}
+	}
+	shared.Generation, err = s.Generation()
+	return shared, err
+}
+
+// Receive keeps a state for TakeReceived, in one write.
+func (s Store) Receive(shared Shared) error {
+	if !slices.ContainsFunc(shared.Files, func(f SharedFile) bool { return f.Name == Store("").Key(ClusterCA) }) {
+		return errors.New("the other server has sent no keys")
+	}
+	text, err := json.Marshal(shared)
+	if err == nil {
+		err = datadir.MakeDir(string(s), 0o700)
+	}
+	if err != nil {
+		return err
+	}
+	return datadir.WriteFile(s.incoming(), text, 0o600)
+}
+
+// TakeReceived is for a start, before anything reads the roots. It may be interrupted anywhere.
+func (s Store) TakeReceived() error {
+	text, err := os.ReadFile(s.incoming())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var shared Shared
+	if json.Unmarshal(text, &shared) != nil {
+		return fmt.Errorf("%s is damaged; remove it, and it is fetched again", s.incoming())
+	}
+	for _, name := range sharedNames() {
+		path, mode := filepath.Join(string(s), name), fs.FileMode(0o600)
+		if strings.HasSuffix(name, ".crt") {
+			mode = 0o644
+		}
+		if i := slices.IndexFunc(shared.Files, func(f SharedFile) bool { return f.Name == name }); i >= 0 {
+			err = datadir.WriteFile(path, shared.Files[i].Data, mode)
+		} else if exists, _ := datadir.Exists(path); exists {
+			err = datadir.Remove(path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_ = os.Remove(string(s.next())) // it stays while it has files
+	if err := s.setGeneration(shared.Generation); err != nil {
+		return err
+	}
+	return datadir.Remove(s.incoming())
+}

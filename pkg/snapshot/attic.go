@@ -1,0 +1,83 @@
+package snapshot
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"appliance/pkg/datadir"
+)
+
+// attic is the directory that keeps what one restore replaces.
+type attic string
+
+func newAttic(dir datadir.Dir) (attic, error) {
+	if err := datadir.MakeDir(dir.Replaced(), 0o700); err != nil {
+		return "", err
+	}
+	path, err := os.MkdirTemp(dir.Replaced(), time.Now().UTC().Format(timeLayout)+"-")
+	return attic(path), errors.Join(err, datadir.SyncDir(dir.Replaced()))
+}
+
+// close gives its path, unless it has got nothing and is gone.
+func (a attic) close() string {
+	if os.Remove(string(a)) != nil {
+		return string(a)
+	}
+	_ = os.Remove(filepath.Dir(string(a))) // it stays for the earlier ones
+	return ""
+}
+
+// copyIn keeps a file of the configuration, if there is one.
+func (a attic) copyIn(path string) error {
+	if _, err := os.Stat(path); leadsNowhere(err) {
+		return nil
+	}
+	return copyFile(path, filepath.Join(string(a), filesPrefix, path))
+}
+
+// moveIn keeps a part of the data directory, if it is there. What is on another disk stays on that, and gets a link.
+func (a attic) moveIn(path, name string) error {
+	if exists, err := datadir.Exists(path); !exists {
+		return err
+	}
+	to := filepath.Join(string(a), name)
+	if err := datadir.MakeDir(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	err := move(path, to)
+	if !errors.Is(err, syscall.EXDEV) {
+		return err
+	}
+	beside := path + ".replaced-" + filepath.Base(string(a))
+	if err := move(path, beside); err != nil {
+		return err
+	}
+	return os.Symlink(beside, to)
+}
+
+func move(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return errors.Join(datadir.SyncDir(filepath.Dir(to)), datadir.SyncDir(filepath.Dir(from)))
+}
+
+func copyFile(from, to string) error {
+	file, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	var info fs.FileInfo
+	if info, err = file.Stat(); err == nil {
+		err = datadir.WriteFrom(to, info.Mode().Perm(), func(out io.Writer) error {
+			_, err := io.Copy(out, file)
+			return err
+		})
+	}
+	return errors.Join(err, file.Close())
+}
