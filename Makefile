@@ -34,7 +34,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install licences dist test-dist test unit e2e long test-vm vagrant bench fuzz docs vet lint clean
+.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-vm vagrant bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -62,6 +62,7 @@ test-dist: $(if $(wildcard dist/SHA256SUMS),,dist)
 	go test -vet=off -count=1 -v ./tests/dist '-dist=$(CURDIR)/dist' '-arches=$(ARCHES)'
 
 test: unit e2e
+	$(call on-test-hosts,./tests/faults,-kills=3 -partitions=1 -freezes=1 -fills=0 -pods=false)
 
 unit:
 	@scripts/setup.sh test
@@ -75,7 +76,11 @@ e2e: build
 long: build
 	@scripts/setup.sh test
 	@scripts/setup.sh long
-	$(call on-test-hosts,./tests/e2e,-test.timeout=60m -test.run='$(or $(RUN),^TestLong)' $(if $(GUEST),-own-kernel))
+	$(call on-test-hosts,./tests/e2e,-test.timeout=120m -test.run='$(or $(RUN),^TestLong)' $(if $(GUEST),-own-kernel,'-weed=$(CURDIR)/.tools/seaweedfs/bin/weed'))
+
+test-faults: build
+	@scripts/setup.sh test
+	$(call on-test-hosts,./tests/faults,-test.timeout=0 $(FAULTS))
 
 test-vm: build $(if $(VAGRANT),vagrant)
 	@scripts/setup.sh vm

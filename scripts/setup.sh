@@ -106,7 +106,13 @@ test)
 	need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps shellcheck:shellcheck
 	scripts/cloud-init.sh
 	;;
-long) need iptables-nft:iptables ;;
+long)
+	need iptables-nft:iptables
+	# Debian has no S3 server. Without this one, that test says that it is skipped.
+	if [[ ! -x $tools/seaweedfs/bin/weed ]] && command -v micromamba >/dev/null; then
+		micromamba create -q -y -p "$tools/seaweedfs" -c conda-forge seaweedfs=4.18
+	fi
+	;;
 guest) need "${guest[@]}" ;;
 vm) need "${guest[@]}" ip:iproute2 dnsmasq:dnsmasq-base genisoimage:genisoimage ssh:openssh-client git:git ;;
 vagrant) need vagrant:vagrant /usr/share/doc/vagrant-libvirt:vagrant-libvirt /etc/libvirt/qemu.conf:libvirt-daemon-system qemu-img:qemu-utils ;;

@@ -69,6 +69,9 @@ func (h *Host) LabUp(config string, flags ...string) []string {
 // Node is a node of the host's lab. Its commands go through `appliance lab exec`.
 func (h *Host) Node(name string) *Host { return &Host{h.t, h.holder, name} }
 
+// Disk is where the machine has a node's root.
+func (h *Host) Disk() string { return labDir + h.node + "/root" }
+
 // Machine is the host that a node's lab runs on.
 func (h *Host) Machine() *Host { return h.Node("") }
 
@@ -85,7 +88,7 @@ func (h *Host) PID() int {
 
 // Log is all that a node's appliance has printed, if it has been started.
 func (h *Host) Log() string {
-	text, _ := os.ReadFile(h.Machine().Path(labDir + h.node + "/root/var/log/appliance.log"))
+	text, _ := os.ReadFile(h.Machine().Path(h.Disk() + "/var/log/appliance.log"))
 	return string(text)
 }
 

@@ -3,6 +3,7 @@ package testhost
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"runtime"
@@ -103,4 +104,13 @@ func (h *Host) Client(config *rest.Config) *kubernetes.Clientset {
 func (h *Host) Admin() *kubernetes.Clientset {
 	h.t.Helper()
 	return h.Client(h.AdminConfig())
+}
+
+// Plug gives the host the link eth0 with an address, on a bridge that is in hub.
+func (h *Host) Plug(hub *Host, address string) {
+	h.t.Helper()
+	port := fmt.Sprint("port", h.holder)
+	hub.Try("ip", "link", "add", "switch", "up", "type", "bridge") // it may be there
+	hub.Run("ip", "link", "add", port, "up", "master", "switch", "type", "veth", "peer", "name", "eth0", "netns", fmt.Sprint(h.holder))
+	h.Run("sh", "-ec", "ip link set lo up; ip link set eth0 up; ip address add "+address+" dev eth0")
 }
