@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"net/netip"
 
@@ -24,19 +23,6 @@ func (e Elsewhere) Load() (Config, error) {
 	c := Default()
 	c.Network.DNS = netip.Addr{}
 	yamlFile{e.Name, &found}.apply(e.Root, &c)
-	c.Network.Pods, c.Network.Services = cmp.Or(c.Network.Pods, Default().Network.Pods), cmp.Or(c.Network.Services, Default().Network.Services)
-	between := &placed{&found}
-	c.applyProfile(between)
-	c.Network.DNS = cmp.Or(c.Network.DNS, c.Network.serviceAddress(254))
-	c.Node.check(between)
-	if !e.ForAgent {
-		c.checkRanges(between)
-		c.checkAPI(between)
-		c.Datastore.check(between, c.Args.Etcd)
-		c.Snapshots.check(between, c.Datastore)
-		c.Election.check(between)
-		between.judgeTogether(c)
-	}
-	c.Remarks = found.remarks
+	c.complete(&found, !e.ForAgent)
 	return c, errors.Join(found.errs...)
 }

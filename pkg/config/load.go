@@ -40,24 +40,29 @@ func load(flags *Flags, getenv func(string) string, draft []byte) (Config, mista
 	for _, s := range append(fromEnvironment(getenv), flags.settings()...) {
 		s.apply(&c, &found)
 	}
+	// An agent's ranges are its server's, which checks them when it joins.
+	c.complete(&found, flags.forServer || !flags.forAgent && c.Join == "")
+	return c, found
+}
+
+// complete fills in the defaults that follow from other options, and judges the options together.
+func (c *Config) complete(found *mistakes, isServer bool) {
 	c.Network.Pods, c.Network.Services = cmp.Or(c.Network.Pods, Default().Network.Pods), cmp.Or(c.Network.Services, Default().Network.Services)
-	between := &placed{&found}
+	between := &placed{found}
 	c.applyProfile(between)
 	if !c.Network.DNS.IsValid() {
 		c.Network.DNS = c.Network.serviceAddress(254)
 	}
 	c.Node.check(between)
-	// An agent's ranges are its server's, which checks them when it joins.
-	if flags.forServer || !flags.forAgent && c.Join == "" {
+	if isServer {
 		c.checkRanges(between)
 		c.checkAPI(between)
 		c.Datastore.check(between, c.Args.Etcd)
 		c.Snapshots.check(between, c.Datastore)
 		c.Election.check(between)
-		between.judgeTogether(c)
+		between.judgeTogether(*c)
 	}
 	c.Remarks = found.remarks
-	return c, found
 }
 
 // fromEnvironment passes over unknown APPLIANCE_* variables: Kubernetes itself
