@@ -117,9 +117,6 @@ func (o Options) args(extra ...string) []string {
 			"--proxy-client-cert-file=" + o.PKI.Cert(pki.FrontProxyClient),
 			"--proxy-client-key-file=" + o.PKI.Key(pki.FrontProxyClient),
 
-			// A Service's own address would not tell which node's tunnel leads to it.
-			"--enable-aggregator-routing=true",
-
 			// Without these, one open watch holds a shutdown for a minute.
 			"--shutdown-watch-termination-grace-period=2s",
 			"--shutdown-send-retry-after=true",

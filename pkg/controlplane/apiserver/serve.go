@@ -2,19 +2,15 @@ package apiserver
 
 import (
 	"context"
-	"net"
 
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/group"
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
 	"k8s.io/apiserver/pkg/authentication/request/union"
 	"k8s.io/apiserver/pkg/authentication/request/websocket"
 	"k8s.io/apiserver/pkg/server"
-	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
@@ -72,19 +68,11 @@ func newConfig(opts options.CompletedOptions, own Options, amend func(*server.Co
 		return nil, err
 	}
 	core, services, plugins, err := app.CreateKubeAPIServerConfig(opts, generic, shared, storage)
+	if err == nil {
+		err = own.useDial(core, shared)
+	}
 	if err != nil {
 		return nil, err
-	}
-	// The user's own egress configuration stands.
-	if own.Dial != nil && generic.EgressSelector == nil {
-		nodes := shared.Core().V1().Nodes().Lister()
-		dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-			all, _ := nodes.List(labels.Everything()) // a cache can't fail
-			return own.Dial(ctx, network, address, all)
-		}
-		// The admission plugins hold this transport already, and look at it when they first call.
-		core.ControlPlane.ProxyTransport.DialContext = dial
-		core.KubeletClientConfig.Lookup = func(egressselector.NetworkContext) (utilnet.DialFunc, error) { return dial, nil }
 	}
 	config, plane := &app.Config{Options: opts, KubeAPIs: core}, core.ControlPlane
 	webhooks := webhook.NewDefaultAuthenticationInfoResolverWrapper(plane.ProxyTransport, generic.EgressSelector, generic.LoopbackClientConfig, generic.TracerProvider)
