@@ -43,7 +43,7 @@ spec: {policyName: no-contraband, validationActions: [Deny]}
 // Nothing else reads or writes a PodTemplate, so the requests for it count the passes.
 const podTemplate = "---\n{apiVersion: v1, kind: PodTemplate, metadata: {name: counter}, template: {spec: {containers: [{name: main, image: web}]}}}\n"
 
-func TestAddonsAcrossStarts(t *testing.T) {
+func TestLongAddonsAcrossStarts(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
 	h.Write(addonDir+"a.yaml", configMap("contraband", "here")+"---\n{apiVersion: v1, kind: Pod, metadata: {name: limited}, spec: {containers: [{name: main, image: web}]}}\n")
@@ -138,7 +138,7 @@ func idlePassWritesNothing(t *testing.T, h *testhost.Host) {
 }
 
 // Each kill comes when some of a change is in the cluster, and the files change again before the next start.
-func TestKillDuringAPass(t *testing.T) {
+func TestLongKillDuringAPass(t *testing.T) {
 	t.Parallel()
 	const files, each = 4, 150
 	h := testhost.New(t)

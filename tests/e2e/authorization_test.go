@@ -18,7 +18,7 @@ import (
 
 // Each of three users is let in by one authorizer. The modes take turns on one cluster,
 // whose first boot has no RBAC.
-func TestAuthorizationModes(t *testing.T) {
+func TestLongAuthorizationModes(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
 	h.Write(tokenFile, "hush-abac,abac,1\nhush-webhook,webhook,2\nhush-rbac,rbac,3\n")

@@ -112,7 +112,7 @@ func TestStopWhileNobodyReadsTheLog(t *testing.T) {
 	}
 }
 
-func TestKillDuringFirstBoot(t *testing.T) {
+func TestLongKillDuringFirstBoot(t *testing.T) {
 	t.Parallel()
 	killAndBoot := func(name string, reach func(*testhost.Process)) {
 		t.Run(name, func(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"appliance/tests/testhost"
 )
 
-func TestNodeWithOtherRanges(t *testing.T) {
+func TestLongNodeWithOtherRanges(t *testing.T) {
 	h := testhost.NewLab(t, "cluster-cidr: 172.20.0.0/24\nservice-cidr: 172.21.0.0/28\nallow-privileged: true\nbind-address: "+serverAddress)
 	apply(t, h, pod("asker", testhost.Image, "hostname -i; until nslookup -type=a "+apiName+"; do sleep 1; done", ""))
 	awaitPods(t, h, "asker", 1, hasEnded)

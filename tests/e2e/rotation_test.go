@@ -54,7 +54,7 @@ func (o ownPKI) isBelow(t *testing.T, h *testhost.Host) {
 }
 
 // The cluster begins below one root of the user's, and ends below another.
-func TestRotationOfTheCAs(t *testing.T) {
+func TestLongRotationOfTheCAs(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
 	first, second := newOwnPKI(t), newOwnPKI(t)
