@@ -12,7 +12,7 @@ func TestServerOptions(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
 	h.Write("/etc/appliance/config.yaml", `profile: k3s
-cluster-init: true
+secrets-encryption: true
 disable: [traefik, servicelb]
 v: 4
 leader-elect: false
@@ -20,7 +20,7 @@ feature-gates: GracefulNodeShutdownBasedOnPodPriority=false
 kube-apiserver-arg: feature-gates=APIResponseCompression=false
 etcd-arg: quota-backend-bytes=123456789
 `)
-	contains(t, h.Try("appliance", "config", "check").Stderr, `note: /etc/appliance/config.yaml:2: k3s's key "cluster-init" has no meaning here`)
+	contains(t, h.Try("appliance", "config", "check").Stderr, `note: /etc/appliance/config.yaml:2: k3s's key "secrets-encryption" has no meaning here`)
 	server := h.Boot()
 
 	wantField(t, h, "service kube-dns", ".spec.clusterIP", "10.43.0.10")
