@@ -74,7 +74,7 @@ func (d Dir) EtcdReserve() string { return filepath.Join(d.Etcd(), "reserve") }
 // EtcdStaging is where a restore prepares etcd's data.
 func (d Dir) EtcdStaging() string { return filepath.Join(d.Etcd(), "staging") }
 
-// Records names the files that, with pki/ and etcd's data, make the cluster what it is.
+// Records names the files that, with pki/ and etcd's data, make the cluster what it is. The format is last, for Made.
 func Records() []string {
 	return []string{"server-id", "node-name", "cluster-domains", "ranges.json", "format"}
 }

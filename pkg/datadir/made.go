@@ -20,11 +20,14 @@ func (d Dir) Made() (paths []string, err error) {
 	}
 	// These two may be disks of their own, or links to some.
 	paths = append(startingWith(d.Containerd(), "io.containerd.", "tmpmounts"), filepath.Join(d.Etcd(), "member"), d.EtcdReserve(), d.EtcdStaging())
-	for _, path := range []string{
+	own := []string{
 		d.EtcdCreated(), d.EtcdExternal(), d.Membership(), d.Servers(), d.KnownServers(), d.Upgrade(), d.PKI(),
-		d.join("server-id"), d.join("node-name"), d.join("cluster-domains"), d.join("ranges.json"),
-		filepath.Dir(d.AuditLog()), d.LastRun(), d.CrashLog(), d.CrashLog() + ".previous", d.StatusSocket(), d.Bin(), d.Restoring(), d.formatFile(),
-	} {
+		filepath.Dir(d.AuditLog()), d.LastRun(), d.CrashLog(), d.CrashLog() + ".previous", d.StatusSocket(), d.Bin(), d.Restoring(),
+	}
+	for _, name := range Records() {
+		own = append(own, d.join(name))
+	}
+	for _, path := range own {
 		paths = append(append(paths, startingWith(string(d), tempPrefix(path))...), path)
 	}
 	return paths, nil

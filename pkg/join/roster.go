@@ -8,13 +8,8 @@ type Roster struct {
 	names sync.Map
 
 	mu sync.Mutex
-	// links counts each agent's open ones, by what they said.
-	links map[said]int
-}
-
-type said struct {
-	node    string
-	follows bool
+	// links counts each agent's open ones that have said so.
+	links map[string]int
 }
 
 // Has tells whether the node is among them.
@@ -22,7 +17,7 @@ func (r *Roster) Has(node string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, found := r.names.Load(node)
-	return found || r.links[said{node, true}] > 0
+	return found || r.links[node] > 0
 }
 
 func (r *Roster) set(node string, follows bool) {
@@ -37,13 +32,16 @@ func (r *Roster) set(node string, follows bool) {
 // called: the agent may then have started over, with the CAs of another server.
 func (r *Roster) Hold(node string, follows bool) (end func()) {
 	add := func(count int) {
+		if !follows {
+			return
+		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.links == nil {
-			r.links = map[said]int{}
+			r.links = map[string]int{}
 		}
-		if r.links[said{node, follows}] += count; r.links[said{node, follows}] == 0 {
-			delete(r.links, said{node, follows})
+		if r.links[node] += count; r.links[node] == 0 {
+			delete(r.links, node)
 		}
 	}
 	add(1)

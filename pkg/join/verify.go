@@ -15,10 +15,6 @@ import (
 	"appliance/pkg/pki"
 )
 
-// serverName is in every server's certificate, and the cluster's CA signs it for
-// no one else. So an agent may reach its server by any name or address.
-const serverName = "kubernetes.default.svc"
-
 // verify settles whether the other end is a server of the right cluster, and
 // whether the token is that cluster's. It gives the CAs to keep, in PEM: a server that
 // a known CA vouches for may name others.
@@ -33,7 +29,7 @@ func (a Agent) verify(answer welcome, shown []*x509.Certificate) (trusted string
 		return "", false, err
 	}
 	// Dates count by the server's clock, so that ours can't keep the node out.
-	options := x509.VerifyOptions{Roots: pool(anchors), Intermediates: pool(shown[1:]), DNSName: serverName, CurrentTime: cmp.Or(answer.Now, time.Now())}
+	options := x509.VerifyOptions{Roots: pool(anchors), Intermediates: pool(shown[1:]), DNSName: pki.ServerName, CurrentTime: cmp.Or(answer.Now, time.Now())}
 	_, err = shown[0].Verify(options)
 	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
 	switch {

@@ -26,7 +26,7 @@ func nowhere(netip.Addr) ([]netip.Addr, error) { return nil, nil }
 
 func serverLeaves() []pki.Leaf {
 	// A node may have the very name that agents look for.
-	return append(pki.ServerLeaves(pki.ServerFacts{NodeName: "server", APIService: netip.MustParseAddr("192.0.2.1"), ClusterDomain: "cluster.local"}), pki.AgentLeaves(serverName, nil)...)
+	return append(pki.ServerLeaves(pki.ServerFacts{NodeName: "server", APIService: netip.MustParseAddr("192.0.2.1"), ClusterDomain: "cluster.local"}), pki.AgentLeaves(pki.ServerName, nil)...)
 }
 
 func newCluster(t *testing.T, now time.Time) (store pki.Store, ca string) {

@@ -49,6 +49,10 @@ const (
 // extension servers believe.
 const FrontProxyUser = "front-proxy-client"
 
+// ServerName is in every server's certificate, and the cluster's CA signs it for
+// no one else. So an agent may reach its server by any name or address.
+const ServerName = "kubernetes.default.svc"
+
 // DefaultLifetime is that of the leaves in this file's lists.
 const DefaultLifetime = 365 * 24 * time.Hour
 

@@ -94,6 +94,9 @@ func (s *server) joinCluster(ctx context.Context, h *lifecycle.Handle) error {
 	if err := s.book.Introduce(self); err != nil {
 		return err
 	}
+	if (s.joining || s.book.Several()) && !s.config.Election.On {
+		return errors.New("with several servers, only one may run the controllers; leave leader-elect on")
+	}
 	if !s.joining {
 		if s.config.Join != "" && !s.book.WasShared() {
 			s.record.Warn(func() []string {
@@ -103,9 +106,6 @@ func (s *server) joinCluster(ctx context.Context, h *lifecycle.Handle) error {
 		return h.Idle(ctx, "")
 	}
 
-	if !s.config.Election.On {
-		return errors.New("with several servers, only one may run the controllers; leave leader-elect on")
-	}
 	// The address component has the process start over once there is one.
 	if host.IsStandIn(s.advertised()) {
 		if err := h.WaitForOthers(ctx, "a network", func(context.Context) error {
@@ -160,9 +160,6 @@ func (s *server) runPeers(ctx context.Context, h *lifecycle.Handle) error {
 	settings, err := s.agreed()
 	if err != nil {
 		return err
-	}
-	if s.book.Several() && !s.config.Election.On {
-		return errors.New("with several servers, only one may run the controllers; leave leader-elect on")
 	}
 	if s.group, err = servers.NewGroup(servers.Options{
 		Book: s.book, Listener: s.peers, PKI: s.pki, Member: &s.member, Settings: settings, Kubernetes: version.Get().Kubernetes,

@@ -81,7 +81,7 @@ func (b bucket) list(ctx context.Context) (all []Info, err error) {
 }
 
 // upload refuses a snapshot that is not encrypted, such as one from before S3 was set up.
-func (b bucket) upload(ctx context.Context, snapshot Info, name string) error {
+func (b bucket) upload(ctx context.Context, snapshot Info) error {
 	file, err := os.Open(snapshot.Location)
 	if err != nil {
 		return err
@@ -90,8 +90,8 @@ func (b bucket) upload(ctx context.Context, snapshot Info, name string) error {
 	if !archive.IsEncrypted(file) {
 		return errPlain
 	}
-	return b.with(ctx, b.Timeout, "uploading to "+b.url(b.key(name)), func(ctx context.Context, client *minio.Client) error {
-		_, err := client.PutObject(ctx, b.Bucket, b.key(name), file, snapshot.Size, minio.PutObjectOptions{NumThreads: 1})
+	return b.with(ctx, b.Timeout, "uploading to "+b.url(b.key(snapshot.Name)), func(ctx context.Context, client *minio.Client) error {
+		_, err := client.PutObject(ctx, b.Bucket, b.key(snapshot.Name), file, snapshot.Size, minio.PutObjectOptions{NumThreads: 1})
 		return err
 	})
 }

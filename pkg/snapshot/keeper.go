@@ -135,7 +135,7 @@ func (k *keeper) due(last, now time.Time) time.Time {
 func (k *keeper) serve(ctx context.Context, asked Request) (Saved, error) {
 	saved, err := k.take(ctx, asked)
 	if remote := (bucket{k.Shelf.S3}); err == nil && remote.On && asked.Kind == Manual {
-		if err := remote.upload(ctx, saved.Info, saved.Name); err != nil {
+		if err := remote.upload(ctx, saved.Info); err != nil {
 			saved.Trouble = err.Error()
 		} else {
 			saved.Uploaded = remote.url(remote.key(saved.Name))
@@ -153,7 +153,7 @@ func (k *keeper) take(ctx context.Context, asked Request) (Saved, error) {
 	dir, name := k.Shelf.Dir, ""
 	if info, err := os.Stat(asked.Path); err == nil && info.IsDir() {
 		dir = asked.Path
-	} else if err == nil && !mayReplace(asked.Path) {
+	} else if err == nil && !mayReplace(asked.Path, info) {
 		return Saved{}, fmt.Errorf("%s exists, and is no snapshot; choose another name", asked.Path)
 	} else if asked.Path != "" {
 		dir, name = filepath.Split(asked.Path)
@@ -183,9 +183,8 @@ func (k *keeper) take(ctx context.Context, asked Request) (Saved, error) {
 
 func beyond(all []Info, kept int) []Info { return all[min(len(all), kept):] }
 
-func mayReplace(path string) bool {
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() {
+func mayReplace(path string, info os.FileInfo) bool {
+	if !info.Mode().IsRegular() {
 		return false
 	}
 	file, err := os.Open(path)
@@ -218,7 +217,7 @@ func (k *keeper) mirror(ctx context.Context) error {
 		return err
 	}
 	if newest := own[0]; !slices.ContainsFunc(there, func(i Info) bool { return i.Name == newest.Name }) {
-		if err := remote.upload(ctx, newest, newest.Name); errors.Is(err, errPlain) {
+		if err := remote.upload(ctx, newest); errors.Is(err, errPlain) {
 			return nil // it is from before S3 was set up
 		} else if err != nil {
 			return err

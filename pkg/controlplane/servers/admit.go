@@ -43,7 +43,7 @@ func (g *Group) Judge(a Application) string {
 	}
 	peers := g.Member.Peers()
 	for _, s := range page.All() {
-		if !slices.ContainsFunc(peers, func(p etcd.Peer) bool { return p.Host == s.Host && !p.Learner }) {
+		if !s.votesAmong(peers) {
 			continue
 		}
 		if s.Name == a.Server.Name || s.ID == a.Server.ID || s.Host == a.Server.Host {
@@ -84,17 +84,21 @@ func (g *Group) Admit(ctx context.Context, a Application) (Admission, error) {
 	if err := g.Book.Change(func(p *Page) { p.learn(a.Server, true) }); err != nil {
 		return Admission{}, err
 	}
-	if err := g.Member.AddLearner(ctx, a.Server.Host); err != nil {
-		g.forgetStrangers()
+	err := g.Member.AddLearner(ctx, a.Server.Host)
+	g.forgetStrangers()
+	if err != nil {
 		return Admission{}, err
 	}
-	g.forgetStrangers()
 	admission := Admission{Servers: g.Book.Read().All(), Keys: g.Shared()}
 	if len(admission.Servers) != len(g.Member.Peers()) {
 		return Admission{}, fmt.Errorf("%s has yet to learn where all servers are", admission.Servers[0].Name)
 	}
 	g.log.Infof("the server %s is joining, at %s", a.Server.Name, a.Server.Address)
 	return admission, nil
+}
+
+func (s Server) votesAmong(peers []etcd.Peer) bool {
+	return slices.ContainsFunc(peers, func(p etcd.Peer) bool { return p.Host == s.Host && !p.Learner })
 }
 
 func (g *Group) isLearner(host netip.Addr) bool {

@@ -216,7 +216,7 @@ func (g *Group) Releases() (all []string) {
 func (g *Group) Addresses() (all []string) {
 	page, peers := g.Book.Read(), g.Member.Peers()
 	for _, s := range page.All() {
-		if s == page.Self || slices.ContainsFunc(peers, func(p etcd.Peer) bool { return p.Host == s.Host && !p.Learner }) {
+		if s == page.Self || s.votesAmong(peers) {
 			all = append(all, s.Address)
 		}
 	}

@@ -27,8 +27,6 @@ const (
 	retryEvery = time.Second
 	// maxRetry is for a server that has been away for long.
 	maxRetry = 10 * time.Second
-	// serverName is in every server's certificate, and in no other.
-	serverName = "kubernetes.default.svc"
 )
 
 // Known is the path of the file that has the servers which an agent has learnt of, one a line.
@@ -124,8 +122,9 @@ func (a Agent) Run(ctx context.Context, h *lifecycle.Handle) error {
 			return nil
 		case r := <-reports:
 			// One without a quorum may have been removed, and not know.
-			if isNew = r.Well && !slices.Equal(servers, Candidates(a.Configured, a.via(r, servers), r.Servers)); isNew {
-				servers = Candidates(a.Configured, a.via(r, servers), r.Servers)
+			told := Candidates(a.Configured, a.via(r, servers), r.Servers)
+			if isNew = r.Well && !slices.Equal(servers, told); isNew {
+				servers = told
 			}
 		}
 	}
@@ -147,7 +146,7 @@ func (a Agent) call(ctx context.Context, address string, first hello) (wire.Conn
 		return wire.Conn{}, err
 	}
 	conn, err := wire.Door{Protocol: Protocol, PKI: a.PKI, Own: pki.Node, CA: pki.ClusterCA, AnyClock: true, Admits: func(c *x509.Certificate) error {
-		return c.VerifyHostname(serverName)
+		return c.VerifyHostname(pki.ServerName)
 	}}.Call(ctx, raw, helloTimeout)
 	if err == nil {
 		if err = errors.Join(wire.Send(conn, first), conn.SetDeadline(time.Time{})); err != nil {
