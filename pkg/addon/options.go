@@ -34,7 +34,9 @@ type Values struct {
 	Domain string
 	// ClusterAdmin lets the ordinary addons change anything.
 	ClusterAdmin bool
-	CoreDNS      CoreDNS
+	// NetworkPolicy lets nodes read what they need to enforce it.
+	NetworkPolicy bool
+	CoreDNS       CoreDNS
 }
 
 // CoreDNS configures the built-in addon. Its zero value gives the defaults.

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
 
 	"appliance/pkg/config"
 	"appliance/pkg/datadir"
@@ -28,6 +31,21 @@ func advertisedURL(dir datadir.Dir) (string, error) {
 		return "", fmt.Errorf("no server has started with data directory %s; run this on a server, or name its --data-dir", dir)
 	}
 	return run.URL, err
+}
+
+// adminAccess reaches that server over loopback. It also gives its advertised address.
+func adminAccess(dir datadir.Dir) (access *rest.Config, address netip.AddrPort, err error) {
+	url, err := advertisedURL(dir)
+	if err == nil {
+		address, err = netip.ParseAddrPort(strings.TrimPrefix(url, "https://"))
+	}
+	store := pki.Store(dir.PKI())
+	if _, unread := os.Stat(store.Key(pki.Admin)); err == nil && errors.Is(unread, fs.ErrPermission) {
+		err = errAdminKey
+	}
+	access = store.Client(pki.Admin, fmt.Sprint("https://127.0.0.1:", address.Port()))
+	access.Timeout = time.Minute
+	return access, address, err
 }
 
 func kubeconfigCommand() *cobra.Command {

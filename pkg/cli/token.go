@@ -3,10 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
-	"os"
-	"strings"
 	"syscall"
 	"time"
 
@@ -136,19 +133,11 @@ func withTokens(command *cobra.Command, run func(tokenServer, []string) error) *
 	flags := config.AddFlags(command.Flags(), "data-dir")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		dir := dataDir(flags)
-		url, err := advertisedURL(dir)
+		access, address, err := adminAccess(dir)
 		if err != nil {
 			return err
 		}
-		server := tokenServer{pki: pki.Store(dir.PKI())}
-		if server.address, err = netip.ParseAddrPort(strings.TrimPrefix(url, "https://")); err != nil {
-			return err
-		}
-		if _, err := os.Stat(server.pki.Key(pki.Admin)); errors.Is(err, fs.ErrPermission) {
-			return errAdminKey
-		}
-		access := server.pki.Client(pki.Admin, fmt.Sprint("https://127.0.0.1:", server.address.Port()))
-		access.Timeout = time.Minute
+		server := tokenServer{pki: pki.Store(dir.PKI()), address: address}
 		client, err := coreclient.NewForConfig(access)
 		if err != nil {
 			return err

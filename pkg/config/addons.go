@@ -13,6 +13,9 @@ type Addons struct {
 	Interval  time.Duration `yaml:"addon-interval"`
 	Privilege Privilege     `yaml:"addon-privilege"`
 	Disable   []Feature     `yaml:"disable"`
+	// These two are k3s's ways to say it.
+	DisableHelm   bool `yaml:"disable-helm-controller,omitempty"`
+	DisablePolicy bool `yaml:"disable-network-policy,omitempty"`
 }
 
 // Privilege is what ordinary addons may change.
@@ -31,10 +34,30 @@ type Feature string
 const (
 	FeatureAddonManager Feature = "addon-manager"
 	FeatureCoreDNS      Feature = "coredns"
+
+	FeatureMetrics   Feature = "metrics-server"
+	FeatureStorage   Feature = "local-storage"
+	FeatureServiceLB Feature = "servicelb"
+	FeatureIngress   Feature = "ingress"
+	FeaturePolicy    Feature = "network-policy"
+	FeatureHelm      Feature = "helm-controller"
 )
 
+func batteries() []Feature {
+	return []Feature{FeatureMetrics, FeatureStorage, FeatureServiceLB, FeatureIngress, FeaturePolicy, FeatureHelm}
+}
+
+// Batteries lists those that are on. One that would fight another CNI or a cloud's balancer is not.
+func (c Config) Batteries() []Feature {
+	return slices.DeleteFunc(batteries(), func(f Feature) bool {
+		return c.Addons.Disables(f) || f == FeaturePolicy && c.Network.Backend == BackendNone || f == FeatureServiceLB && c.CloudProvider == CloudExternal
+	})
+}
+
 // Disables tells whether the feature is turned off.
-func (a Addons) Disables(feature Feature) bool { return slices.Contains(a.Disable, feature) }
+func (a Addons) Disables(feature Feature) bool {
+	return slices.Contains(a.Disable, feature) || feature == FeatureHelm && a.DisableHelm || feature == FeaturePolicy && a.DisablePolicy
+}
 
 func addonOptions() []option {
 	return []option{
@@ -44,8 +67,10 @@ func addonOptions() []option {
 			func(c *Config) *time.Duration { return &c.Addons.Interval }, parseAddonInterval),
 		scalar("addon-privilege", "`rights` of ordinary addons: kube-system or cluster-admin",
 			func(c *Config) *Privilege { return &c.Addons.Privilege }, oneOf("a privilege", PrivilegeKubeSystem, PrivilegeClusterAdmin)),
-		list("disable", "`name` of a part to turn off: coredns or addon-manager",
+		list("disable", "`name` of a part to turn off: coredns, addon-manager, metrics-server, local-storage, servicelb, ingress, network-policy or helm-controller",
 			func(c *Config) *[]Feature { return &c.Addons.Disable }, parseFeature),
+		toggle("disable-helm-controller", "k3s's way to disable helm-controller", func(c *Config) *bool { return &c.Addons.DisableHelm }),
+		toggle("disable-network-policy", "k3s's way to disable network-policy", func(c *Config) *bool { return &c.Addons.DisablePolicy }),
 	}
 }
 

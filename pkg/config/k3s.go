@@ -42,7 +42,7 @@ var k3sKeys = []struct {
 	{"secrets-encryption", true, "Secrets are always encrypted"},
 	{"etcd-snapshot-compress", true, "snapshots are always compressed"},
 	{"tls-san-security", true, "the API's certificate never takes names from requests"},
-	{"disable-helm-controller disable-network-policy disable-cloud-controller", true, "that part isn't there"},
+	{"disable-cloud-controller", true, "that part isn't there"},
 	{"flannel-ipv6-masq", true, "what pods send out of the cluster always gets the node's address"},
 	{"prefer-bundled-bin", true, "the bundled programs are always used"},
 	{"alsologtostderr", true, "the log always goes to standard error"},
@@ -63,7 +63,8 @@ var k3sKeys = []struct {
 	{"etcd-s3-proxy", false, "set the variable HTTPS_PROXY"},
 	{"etcd-s3-config-secret etcd-s3-session-token", false, "use etcd-s3-access-key and etcd-s3-secret-key, or AWS's variables"},
 	{"etcd-expose-metrics", false, "etcd stays on loopback; its metrics are at https://127.0.0.1:2382/metrics"},
-	{"default-local-storage-path servicelb-namespace helm-job-image helm-controller-arg kube-cloud-controller-manager-arg kube-cloud-controller-arg embedded-registry",
+	{"servicelb-namespace helm-job-image helm-controller-arg", false, "that part runs inside the server, with no pod; leave it out"},
+	{"kube-cloud-controller-manager-arg kube-cloud-controller-arg embedded-registry",
 		false, "that part isn't there; leave it out, and install your own as an addon"},
 	{"egress-selector-mode vpn-auth vpn-auth-file", false, "servers reach nodes directly or, failing that, through their tunnels; leave it out"},
 	{"docker container-runtime-endpoint image-service-endpoint snapshotter rootless", false, "the built-in containerd runs all pods, as root; leave it out"},
@@ -98,8 +99,15 @@ func judgeK3sKey(key, value string) error {
 
 // parseFeature takes the names of k3s's parts too.
 func parseFeature(text string) (Feature, error) {
-	if slices.Contains([]string{"traefik", "servicelb", "local-storage", "metrics-server", "runtimes"}, strings.ToLower(text)) {
+	switch strings.ToLower(text) {
+	case "runtimes":
 		return "", remark(fmt.Sprintf("k3s's part %s isn't here", text))
+	case "traefik":
+		return FeatureIngress, nil
+	case "metrics":
+		return FeatureMetrics, nil
+	case "helm":
+		return FeatureHelm, nil
 	}
-	return oneOf("a part that can be disabled", FeatureCoreDNS, FeatureAddonManager)(text)
+	return oneOf("a part that can be disabled", append([]Feature{FeatureCoreDNS, FeatureAddonManager}, batteries()...)...)(text)
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -28,8 +29,8 @@ tls-san: [k3s.example.com]
 cluster-init: true
 secrets-encryption: true
 disable:
+  - runtimes
   - traefik
-  - coredns
 selinux: false
 flannel-backend: vxlan
 v: 2
@@ -37,11 +38,11 @@ docker: true
 etcd-s3-session-token: hush
 kube-proxy-arg: [proxy-mode=ipvs, ipvs-strict-arp=true]
 `).load(t)
-	if c.KubeconfigMode != 0o644 || c.Verbosity != 2 || !reflect.DeepEqual(c.Addons.Disable, []Feature{FeatureCoreDNS}) {
+	if c.KubeconfigMode != 0o644 || c.Verbosity != 2 || !reflect.DeepEqual(c.Addons.Disable, []Feature{FeatureIngress}) {
 		t.Errorf("got\n%s", c)
 	}
 	for _, lines := range [][2][]string{
-		{c.Remarks, {`:4: k3s's key "secrets-encryption" has no meaning here, as Secrets are always encrypted; it can be left out`, ":6: disable: k3s's part traefik", ":8: "}},
+		{c.Remarks, {`:4: k3s's key "secrets-encryption" has no meaning here, as Secrets are always encrypted; it can be left out`, ":6: disable: k3s's part runtimes", ":8: "}},
 		{mistakes, {`config.yaml:11: k3s's key "docker" has no meaning here: the built-in containerd`, ":12: k3s's key", ":13: k3s's key"}},
 	} {
 		got, want := lines[0], lines[1]
@@ -52,6 +53,20 @@ kube-proxy-arg: [proxy-mode=ipvs, ipvs-strict-arp=true]
 			if !strings.Contains(got[i], want[i]) || strings.Contains(got[i], "hush") {
 				t.Errorf("got %q, want %q", got[i], want[i])
 			}
+		}
+	}
+}
+
+func TestWhichBatteriesAreOn(t *testing.T) {
+	for text, off := range map[string][]Feature{
+		"": nil,
+		"disable: [Traefik, metrics, local-storage]":                  {FeatureIngress, FeatureMetrics, FeatureStorage},
+		"disable-helm-controller: true\ndisable-network-policy: true": {FeatureHelm, FeaturePolicy},
+		"flannel-backend: none\ncloud-provider: external":             {FeaturePolicy, FeatureServiceLB},
+	} {
+		c, mistakes := file(text).load(t)
+		if want := slices.DeleteFunc(batteries(), func(f Feature) bool { return slices.Contains(off, f) }); mistakes != nil || !slices.Equal(c.Batteries(), want) {
+			t.Errorf("%q gives %v, %q", text, c.Batteries(), mistakes)
 		}
 	}
 }

@@ -25,6 +25,7 @@ type Node struct {
 	DropInDir     string   `yaml:"containerd-config-dir"`
 
 	PrivateRegistry string `yaml:"private-registry"`
+	StoragePath     string `yaml:"default-local-storage-path,omitempty"`
 
 	// These are empty until ReadFiles. Registries may hold passwords.
 	Files      NodeFiles `yaml:"-"`
@@ -55,6 +56,8 @@ func nodeOptions() []option {
 			func(c *Config) *string { return &c.Node.DropInDir }),
 		path("private-registry", "`file` with registries' mirrors and credentials",
 			func(c *Config) *string { return &c.Node.PrivateRegistry }),
+		path("default-local-storage-path", "`directory` for this node's new local volumes (default: storage/ in the data directory)",
+			func(c *Config) *string { return &c.Node.StoragePath }),
 	}
 }
 

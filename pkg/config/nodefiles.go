@@ -31,10 +31,9 @@ func (n *Node) ReadFiles() (all error) {
 	if n.KubeletConfig != "" {
 		n.Files.Kubelet, all = readFile(n.KubeletConfig, tidy)
 	}
-	if _, err := os.Lstat(n.PrivateRegistry); n.PrivateRegistry != "" && (!errors.Is(err, fs.ErrNotExist) || n.PrivateRegistry != DefaultRegistries) {
-		n.Registries, err = readFile(n.PrivateRegistry, asText)
-		all = errors.Join(all, err)
-	}
+	var unread error
+	n.Registries, unread = n.ReadRegistries()
+	all = errors.Join(all, unread)
 	entries, err := os.ReadDir(n.DropInDir)
 	if err != nil && (!errors.Is(err, fs.ErrNotExist) || n.DropInDir != Default().Node.DropInDir) {
 		return errors.Join(all, fmt.Errorf("%s: %w", n.DropInDir, explain(err)))
@@ -52,6 +51,14 @@ func (n *Node) ReadFiles() (all error) {
 		}
 	}
 	return all
+}
+
+// ReadRegistries gives the file as it is now. Only the default one may be missing.
+func (n Node) ReadRegistries() (File, error) {
+	if _, err := os.Lstat(n.PrivateRegistry); n.PrivateRegistry == "" || errors.Is(err, fs.ErrNotExist) && n.PrivateRegistry == DefaultRegistries {
+		return File{}, nil
+	}
+	return readFile(n.PrivateRegistry, asText)
 }
 
 func asText(raw []byte) string { return strings.Join(textfile.Lines(raw), "\n") }

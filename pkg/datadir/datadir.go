@@ -59,6 +59,9 @@ func (d Dir) Containerd() string { return d.join("containerd") }
 // Images is where the user puts image archives.
 func (d Dir) Images() string { return d.join("images") }
 
+// Storage is where local volumes go by default.
+func (d Dir) Storage() string { return d.join("storage") }
+
 // Snapshots is where they go by default.
 func (d Dir) Snapshots() string { return d.join("snapshots") }
 

@@ -135,7 +135,7 @@ func (s service) certify(a applicant, keys map[pki.Name]crypto.PublicKey, node *
 			return reply{}, err
 		}
 	}
-	granted := reply{Now: time.Now(), Settings: Settings{s.Network, s.FeatureGates, s.Authorities, s.CloudProvider, s.KubeletClientCAs, s.HasLinks}}
+	granted := reply{Now: time.Now(), Settings: Settings{s.Network, s.FeatureGates, s.Authorities, s.CloudProvider, s.KubeletClientCAs, s.HasLinks, s.Batteries}}
 	if s.Servers != nil {
 		granted.Servers = s.Servers.Addresses()
 	}

@@ -23,6 +23,8 @@ type Settings struct {
 	KubeletClientCAs string `json:"kubeletClientCAs,omitempty"`
 	// HasLinks is true if the server speaks link.Protocol.
 	HasLinks bool `json:"hasLinks,omitempty"`
+	// Batteries are those that are on, and have a part on each node.
+	Batteries []config.Feature `json:"batteries,omitempty"`
 }
 
 // JudgeKubeletClientCAs refuses what would not fit into a conversation.
@@ -48,6 +50,8 @@ func (s Settings) change(now Settings) string {
 		return "the cluster has other CAs"
 	case now.HasLinks != s.HasLinks:
 		return "the server has another release"
+	case !slices.Equal(now.Batteries, s.Batteries):
+		return "the cluster has other parts disabled"
 	}
 	return ""
 }

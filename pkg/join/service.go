@@ -43,8 +43,9 @@ type ServiceOptions struct {
 	Roster *Roster
 	// SuitAnyClock, if set, is called for an agent whose clock may refuse the server's certificates.
 	SuitAnyClock func() error
-	// HasLinks is that of Settings.
-	HasLinks bool
+	// These two are those of Settings too.
+	HasLinks  bool
+	Batteries []config.Feature
 	// Servers, if set, lets further ones join, also with ServerToken. They are sent Domains.
 	Servers     Servers
 	ServerToken token.Token

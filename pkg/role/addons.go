@@ -2,6 +2,7 @@ package role
 
 import (
 	"context"
+	"slices"
 
 	"appliance/pkg/addon"
 	"appliance/pkg/config"
@@ -17,6 +18,7 @@ func AddonOptions(c config.Config) addon.Options {
 		Corefile: c.CoreDNS.Corefile, Tokens: addon.TokenOptions{File: c.TokenAuthFile},
 		Values: addon.Values{
 			DNS: c.Network.DNS, Domain: c.Network.Domain, ClusterAdmin: c.Addons.Privilege == config.PrivilegeClusterAdmin,
+			NetworkPolicy: slices.Contains(c.Batteries(), config.FeaturePolicy),
 			CoreDNS: addon.CoreDNS{
 				Disabled: c.Addons.Disables(config.FeatureCoreDNS), Replicas: c.CoreDNS.Replicas,
 				EnsureExists: c.CoreDNS.Mode == config.ModeEnsureExists, Image: c.CoreDNS.Image,

@@ -157,6 +157,7 @@ func (a *agent) runJoin(ctx context.Context, h *lifecycle.Handle) error {
 	a.servers = link.Candidates(server, via, a.granted.Servers)
 	a.balancer.Set(a.servers...)
 	a.network, a.cloud, a.kubeletClientCAs = a.granted.Network, a.granted.CloudProvider, a.granted.KubeletClientCAs
+	a.batteries = a.granted.Batteries
 	if err := host.ExemptFromProxy(a.network, a.machine.name, a.machine.All); err != nil {
 		return err
 	}

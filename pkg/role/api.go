@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 
 	"appliance/pkg/config"
@@ -18,6 +19,7 @@ import (
 	"appliance/pkg/join/link"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
+	"appliance/pkg/node/images/share"
 	"appliance/pkg/tokenfile"
 )
 
@@ -95,6 +97,7 @@ func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 		Services: s.config.Network.Services, SecondServices: s.config.Network.SecondServices,
 		ClusterDomain: s.config.Network.Domain, FormerDomains: domains,
 		EtcdURL: etcd.ClientURL, ExternalEtcd: s.externalEtcd(), PKI: s.pki, Dial: s.tunnels.Dial,
+		Metrics: s.has(config.FeatureMetrics), Handlers: map[string]http.Handler{share.Path: share.Handler(s.dir.Images())},
 		Own: apiserver.Own{
 			ServingPair: s.copyOf(files.serving), ClientCA: s.copyOf(files.clientCA), ServiceAccountKey: s.copyOf(files.serviceAccountKey),
 			ProxyPair: s.copyOf(files.proxy), ProxyCA: s.copyOf(files.proxyCA), KubeletPair: s.copyOf(files.kubelet), KubeletCAs: kubeletCAs,

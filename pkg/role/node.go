@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,8 @@ type node struct {
 	machine machine
 	network config.Network
 	cloud   config.CloudProvider
+	// batteries are those that are on.
+	batteries []config.Feature
 	// kubeletClientCAs are in PEM.
 	kubeletClientCAs string
 	// These two are set by the host component.
@@ -47,6 +50,8 @@ type node struct {
 	dropIns runtime.DropIns
 	// snapshotter is set by the containerd component.
 	snapshotter string
+	// subnets are set by the pod-network component.
+	subnets []netip.Prefix
 }
 
 // nodeComponents follow a role's own. Once the one named fit is ready, they may
@@ -55,14 +60,18 @@ type node struct {
 func (n *node) nodeComponents(fit, admitted string) []lifecycle.Component {
 	return []lifecycle.Component{
 		{Name: "payload", After: []string{fit}, Run: n.installPayload},
-		{Name: "containerd", After: []string{"payload"}, Run: n.runContainerd},
+		{Name: "registries", After: []string{fit}, Run: n.followRegistries},
+		{Name: "containerd", After: []string{"payload", "registries"}, Run: n.runContainerd},
 		{Name: "images", After: []string{"containerd"}, Run: n.runImages},
 		{Name: "resolver", After: []string{admitted}, Run: n.runResolver},
 		{Name: "pod-network", After: []string{admitted}, Run: n.runPodNetwork},
 		{Name: "firewall", After: []string{admitted}, Run: n.runPassage},
 		{Name: "flannel", After: []string{"pod-network"}, Run: n.runFlannel, Hindered: n.apiLost},
 		{Name: "service-proxy", After: []string{admitted}, Run: n.runProxy, Hindered: n.apiLost},
-		{Name: "kubelet", After: []string{"images", "resolver", "flannel", "service-proxy"}, Run: n.runKubelet, Hindered: n.apiLost},
+		{Name: "network-policy", After: []string{"pod-network"}, Run: n.runPolicy},
+		{Name: "volumes", After: []string{admitted}, Run: n.runVolumes},
+		{Name: "shared-images", After: []string{admitted, "images"}, Run: n.fetchSharedImages},
+		{Name: "kubelet", After: []string{"images", "resolver", "flannel", "service-proxy", "network-policy"}, Run: n.runKubelet, Hindered: n.apiLost},
 		lifecycle.Barrier("node", "kubelet"),
 	}
 }
@@ -84,14 +93,19 @@ func (n *node) installPayload(ctx context.Context, h *lifecycle.Handle) error {
 	return h.Idle(ctx, "")
 }
 
+func (n *node) followRegistries(ctx context.Context, h *lifecycle.Handle) error {
+	mirrors, err := registries.Parse(n.config.Node.Registries)
+	if err != nil {
+		return err
+	}
+	return registries.Run(ctx, h, registries.Options{Node: n.config.Node, HostsDir: runtime.HostsDir, Fixed: n.dropIns.Fixed(mirrors)})
+}
+
 func (n *node) runContainerd(ctx context.Context, h *lifecycle.Handle) (err error) {
 	if n.snapshotter, err = runtime.Snapshotter(n.dir.Containerd()); err != nil {
 		return err
 	}
 	mirrors, err := registries.Parse(n.config.Node.Registries)
-	if err == nil {
-		err = mirrors.WriteHosts(runtime.HostsDir)
-	}
 	if err != nil {
 		return err
 	}
@@ -105,7 +119,7 @@ func (n *node) runContainerd(ctx context.Context, h *lifecycle.Handle) (err erro
 func (n *node) runImages(ctx context.Context, h *lifecycle.Handle) error {
 	return images.Run(ctx, h, images.Options{
 		Socket: runtime.Socket, Namespace: runtime.Namespace, Snapshotter: n.snapshotter, Root: n.dir.Containerd(),
-		Dir: n.dir.Images(),
+		Dir: n.dir.Images(), Record: n.record,
 	})
 }
 
@@ -118,6 +132,7 @@ func (n *node) runPodNetwork(ctx context.Context, h *lifecycle.Handle) error {
 		Client: n.pki.Client(pki.Node, n.localURL), NodeName: n.machine.name,
 		Pods: n.network.Pods, Services: n.network.Services, SecondPods: n.network.SecondPods, SecondServices: n.network.SecondServices,
 		Addresses: n.machine.Own, LinkMTU: n.machine.MTU, OtherCNI: n.hasOtherCNI(),
+		Got: func(subnets []netip.Prefix) { n.subnets = subnets },
 	})
 }
 

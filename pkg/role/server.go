@@ -33,12 +33,13 @@ import (
 // a restart.Request, start over.
 func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	s := &server{election: leader.NewElection(), files: filesOf(c), node: node{
-		process:  newProcess(c, log),
-		localURL: fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort),
-		isServer: true,
-		network:  c.Network,
-		cloud:    c.CloudProvider,
-		taints:   registration.Taints(c.Schedulable),
+		process:   newProcess(c, log),
+		localURL:  fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort),
+		isServer:  true,
+		network:   c.Network,
+		cloud:     c.CloudProvider,
+		batteries: c.Batteries(),
+		taints:    registration.Taints(c.Schedulable),
 	}}
 	s.pki = pki.Store(s.dir.PKI())
 	components := slices.Concat([]lifecycle.Component{
@@ -61,6 +62,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "cron-jobs", After: []string{"control-plane"}, Run: s.freeCronJobs},
 		{Name: "runtime-classes", After: []string{"control-plane"}, Run: s.makeRuntimeClasses},
 		{Name: "rotation", After: []string{"control-plane", "join-service"}, Run: s.runRotation},
+	}, s.batteryComponents(), []lifecycle.Component{
 		{Name: "addons", After: []string{"control-plane"}, Run: s.election.Lead(s.runAddons)},
 	})
 	if !c.Datastore.IsExternal() {
@@ -114,7 +116,7 @@ func (s *server) runJoinService(ctx context.Context, h *lifecycle.Handle) error 
 		FeatureGates: apiserver.FeatureGates(s.config.FeatureGates, s.config.Args.APIServer), Authorities: s.keeper.Authorities(),
 		CloudProvider: s.cloud, KubeletClientCAs: s.kubeletClientCAs,
 		Lifetime: s.config.CertificateLifetime, Roster: &s.roster, SuitAnyClock: s.keeper.SuitAnyClock,
-		HasLinks: true, ServerToken: s.serverToken,
+		HasLinks: true, Batteries: nodeBatteries(s.batteries), ServerToken: s.serverToken,
 	}
 	former, err := s.dir.FormerDomains(s.config.Network.Domain)
 	if err != nil {

@@ -78,6 +78,7 @@ func (s *server) agreed() ([]servers.Setting, error) {
 		{Option: "allow-privileged", Value: fmt.Sprint(c.API.AllowPrivileged)},
 		{Option: "authorization-mode", Value: strings.Trim(fmt.Sprint(c.API.Authorizers), "[]")},
 		{Option: "addon-privilege", Value: string(c.Addons.Privilege)},
+		{Option: "what disable leaves on", Value: strings.Trim(fmt.Sprint(s.batteries), "[]")},
 		{Option: "leader-elect", Value: fmt.Sprint(c.Election.On)},
 		{Option: "service-account-key-file", Value: signer},
 	}, nil

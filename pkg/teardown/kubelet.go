@@ -42,7 +42,7 @@ func kubeletFiles() []string {
 
 // sharedDirs are those that a node makes if they are missing, inner ones first.
 func sharedDirs() []string {
-	return []string{cniResults, filepath.Dir(cniResults), pods.ConfDir, filepath.Dir(pods.ConfDir)}
+	return []string{pods.ResultsDir, filepath.Dir(pods.ResultsDir), pods.ConfDir, filepath.Dir(pods.ConfDir)}
 }
 
 func removeCgroups(ctx context.Context) error {

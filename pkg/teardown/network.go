@@ -17,19 +17,16 @@ import (
 
 	"appliance/pkg/network/passage"
 	"appliance/pkg/network/pods"
+	"appliance/pkg/network/policy"
 	"appliance/pkg/node/host"
 )
 
-const (
-	// cniResults has a file for each link that the CNI library has made, for any runtime.
-	cniResults    = "/var/lib/cni/results"
-	hostPortTable = "cni_hostport"
-)
+const hostPortTable = "cni_hostport"
 
 // sandboxes is what pods have outside their containers.
 type sandboxes struct{ ids, namespaces, links []string }
 
-func cniFiles() []string { return append(glob(cniResults+"/"+pods.Name+"-*"), pods.ConfFile) }
+func cniFiles() []string { return append(glob(pods.ResultsDir+"/"+pods.Name+"-*"), pods.ConfFile) }
 
 // findSandboxes reads both records: another CNI's pods have only a bundle, and a pod that
 // has ended only a result. A file that can't be read names nothing.
@@ -68,7 +65,7 @@ func findSandboxes() (found sandboxes) {
 }
 
 func removeNetwork(ctx context.Context, found sandboxes, ownsKubelet bool) error {
-	links, tables := append(found.links, host.StandInLink), []string{pods.Name}
+	links, tables := append(found.links, host.StandInLink), []string{pods.Name, policy.Table}
 	if ownsKubelet {
 		links, tables = append(links, "flannel.1", "flannel-v6.1"), append(tables, "kube-proxy")
 	}

@@ -25,6 +25,6 @@ func TestUserdata(t *testing.T) {
 
 func TestConfigCheckReadsTheRegistries(t *testing.T) {
 	h := testhost.New(t)
-	h.Write("/tmp/registries.yaml", "mirrors:\n  docker.io:\n    rewrite: {a: b}\n")
+	h.Write("/tmp/registries.yaml", "mirrors:\n  docker.io:\n    rewrite: {'(': b}\n")
 	contains(t, h.Try("appliance", "config", "check", "--private-registry", "/tmp/registries.yaml").Stderr, "registries.yaml:3: mirrors.docker.io.rewrite:")
 }

@@ -24,6 +24,8 @@ const (
 	maxEntries   = 100_000
 )
 
+const chartsDir = "charts"
+
 // walk is one pass over the directory. It opens no manifest, so a directory
 // that is past a limit is refused before anything is parsed.
 type walk struct {
@@ -117,6 +119,10 @@ func (w *walk) descend(dir entry, above []string) error {
 	children, err := w.list(dir.real)
 	if err != nil {
 		w.fail(dir, err)
+		return nil
+	}
+	// It is for a HelmChart to name, and its templates are no manifests.
+	if path.Dir(dir.path) == chartsDir && slices.ContainsFunc(children, func(e fs.DirEntry) bool { return e.Name() == "Chart.yaml" }) {
 		return nil
 	}
 	return w.visitAll(dir, children, above)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"path"
 	"slices"
@@ -42,6 +43,10 @@ type Options struct {
 	Tokens authenticator.Token
 	// Dial, if set, makes the connections to kubelets and pods. It may change nodes, which is a list of all.
 	Dial func(ctx context.Context, network, address string, nodes []*corev1.Node) (net.Conn, error)
+	// Metrics serves metrics.k8s.io.
+	Metrics bool
+	// Handlers serve the files in some directories, such as /a/b/, to those whom the authorizers allow. They have no time limit.
+	Handlers map[string]http.Handler
 
 	Own           Own
 	Access        Access

@@ -2,6 +2,9 @@ package apiserver
 
 import (
 	"context"
+	"errors"
+	"net/http"
+	"path"
 
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -10,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
 	"k8s.io/apiserver/pkg/authentication/request/union"
 	"k8s.io/apiserver/pkg/authentication/request/websocket"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/informers"
@@ -21,6 +25,8 @@ import (
 	"k8s.io/kubernetes/pkg/controlplane"
 	builder "k8s.io/kubernetes/pkg/controlplane/apiserver"
 	"k8s.io/kubernetes/pkg/generated/openapi"
+
+	"appliance/pkg/batteries/metrics"
 )
 
 // serve takes the steps of upstream's app.Run.
@@ -49,6 +55,9 @@ func serve(ctx context.Context, opts options.CompletedOptions, own Options) (err
 	if err != nil {
 		return err
 	}
+	if err := own.extend(chain.GenericAPIServer, config.KubeAPIs); err != nil {
+		return err
+	}
 	prepared, err := chain.PrepareRun()
 	if err != nil {
 		return err
@@ -56,12 +65,31 @@ func serve(ctx context.Context, opts options.CompletedOptions, own Options) (err
 	return prepared.Run(ctx)
 }
 
+// extend adds our own APIs to the core server, which comes next after the aggregator.
+func (o Options) extend(first *server.GenericAPIServer, config *controlplane.Config) error {
+	core, ok := first.NextDelegate().(*server.GenericAPIServer)
+	if !ok {
+		return errors.New("upstream has changed its chain of servers")
+	}
+	for prefix, handler := range o.Handlers {
+		core.Handler.NonGoRestfulMux.UnlistedHandlePrefix(prefix, handler)
+	}
+	if !o.Metrics {
+		return nil
+	}
+	return metrics.Install(core, config.ControlPlane.VersionedInformers, config.KubeletClientConfig)
+}
+
 // newConfig gives what upstream's app.NewConfig would. It lets amend at the part that
 // all three servers share, before they and the admission plugins take their copies.
 func newConfig(opts options.CompletedOptions, own Options, amend func(*server.Config, informers.SharedInformerFactory) error) (*app.Config, error) {
-	schemes := []*runtime.Scheme{legacyscheme.Scheme, extensions.Scheme, aggregator.Scheme}
+	schemes := []*runtime.Scheme{legacyscheme.Scheme, extensions.Scheme, aggregator.Scheme, metrics.Scheme()}
 	generic, shared, storage, err := builder.BuildGenericConfig(opts.CompletedOptions, schemes, controlplane.DefaultAPIResourceConfigSource(), openapi.GetOpenAPIDefinitions, opts.InformerName)
 	if err == nil {
+		isLong := generic.LongRunningFunc
+		generic.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
+			return own.Handlers[path.Dir(r.URL.Path)+"/"] != nil || isLong(r, info)
+		}
 		err = amend(generic, shared)
 	}
 	if err != nil {

@@ -33,8 +33,8 @@ import (
 )
 
 const (
-	// port is flannel's default.
-	port = 8472
+	// Port is VXLAN's, and flannel's default.
+	Port = 8472
 	// annotations starts those by which the nodes find each other.
 	annotations = "flannel.alpha.coreos.com"
 	confFile    = datadir.Run + "/flannel.json"
@@ -97,7 +97,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if opts.Backend == config.BackendHostGW {
 		return h.Idle(ctx, fmt.Sprint("routes at ", opts.Address))
 	}
-	return h.Idle(ctx, fmt.Sprint("VXLAN at ", netip.AddrPortFrom(opts.Address, port)))
+	return h.Idle(ctx, fmt.Sprint("VXLAN at ", netip.AddrPortFrom(opts.Address, Port)))
 }
 
 // start leaves upstream's loops to end with the process, as they can't be stopped
@@ -137,7 +137,7 @@ func (o Options) prepare() error {
 		EnableIPv4, EnableIPv6 bool
 		Network, IPv6Network   netip.Prefix `json:",omitzero"`
 		Backend                backendConf
-	}{four.IsValid(), six.IsValid(), four, six, backendConf{cmp.Or(o.Backend, config.BackendVXLAN), port}})
+	}{four.IsValid(), six.IsValid(), four, six, backendConf{cmp.Or(o.Backend, config.BackendVXLAN), Port}})
 	if err != nil {
 		return err
 	}
@@ -217,7 +217,7 @@ func explain(err error) error {
 	case strings.Contains(err.Error(), unix.EOPNOTSUPP.Error()):
 		return fmt.Errorf("%w; the kernel lacks the module vxlan: install it (linux-modules-extra on Ubuntu)", err)
 	case strings.Contains(err.Error(), unix.EADDRINUSE.Error()):
-		return fmt.Errorf("%w; stop the program or remove the link that has UDP port %d", err, port)
+		return fmt.Errorf("%w; stop the program or remove the link that has UDP port %d", err, Port)
 	}
 	return err
 }

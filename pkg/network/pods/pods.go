@@ -38,6 +38,8 @@ type Options struct {
 	LinkMTU int
 	// OtherCNI leaves all to that but the way to Services.
 	OtherCNI bool
+	// Got, if set, is told the node's subnets before the component is ready.
+	Got func([]netip.Prefix)
 }
 
 // mtu is fixed when a pod starts, so it leaves room for a VXLAN header
@@ -65,6 +67,9 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		subnets, err := awaitSubnets(ctx, h, opts)
 		if err != nil {
 			return err
+		}
+		if opts.Got != nil {
+			opts.Got(subnets)
 		}
 		conf, err := cniConfig(subnets, opts.mtu())
 		if err != nil {

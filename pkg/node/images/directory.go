@@ -109,7 +109,11 @@ func versionOf(path string) (string, error) {
 	case !HasArchiveName(path):
 		return "", errors.New("its name doesn't end in " + strings.Join(archiveSuffixes(), ", ") + "; rename it if it is an image archive")
 	}
-	return fmt.Sprintf("%d-%d", info.Size(), info.ModTime().UnixNano()), nil
+	return versionFrom(info), nil
+}
+
+func versionFrom(info fs.FileInfo) string {
+	return fmt.Sprintf("%d-%d", info.Size(), info.ModTime().UnixNano())
 }
 
 // problems names the files that were skipped, for the status.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
@@ -13,6 +15,7 @@ import (
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/payload"
+	"appliance/pkg/status"
 )
 
 const (
@@ -30,6 +33,8 @@ type Options struct {
 	Socket, Namespace, Snapshotter, Root string
 	// Dir holds the user's archives.
 	Dir string
+	// Record, if set, gets the routes of Add and List.
+	Record *status.Recorder
 }
 
 // Run is the component. It is ready when all that was there at the start is in,
@@ -40,12 +45,17 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	defer client.Close() //nolint:errcheck // every import has ended by then
-	store := store{client, opts}
-	if err := errors.Join(store.release(ctx), importBuiltin(ctx, store)); err != nil {
+	store := store{client, opts, new(sync.Mutex)}
+	if err := errors.Join(store.release(ctx), importBuiltin(ctx, store, true)); err != nil {
 		return err
 	}
 	if err := datadir.MakeDir(opts.Dir, 0o755); err != nil {
 		return err
+	}
+
+	if opts.Record != nil {
+		status.Accept(opts.Record, importRoute, store.adopt)
+		status.Accept(opts.Record, listRoute, store.list)
 	}
 
 	dir := newDirectory(opts.Dir, h.Log, store.ensure)
@@ -56,13 +66,21 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err := lookFirst(ctx, h, dir, len(containers) > 0); err != nil {
 		return err
 	}
+	h.ReadyWith(dir.problems())
+	lacking, tried := importBuiltin(ctx, store, false), time.Now()
 	for {
-		h.ReadyWith(dir.problems())
+		note := dir.problems()
+		if lacking != nil {
+			note = strings.TrimSpace(note + " " + lacking.Error())
+		}
+		h.ReadyWith(note)
 		select {
 		case <-ctx.Done():
 			return nil
 		case now := <-time.After(lookEvery):
-			dir.look(ctx, now)
+			if dir.look(ctx, now); lacking != nil && now.Sub(tried) > firstRetry {
+				lacking, tried = importBuiltin(ctx, store, false), now
+			}
 		}
 	}
 }
@@ -88,13 +106,17 @@ func lookFirst(ctx context.Context, h *lifecycle.Handle, dir *directory, hasPods
 	return err
 }
 
-func importBuiltin(ctx context.Context, store store) error {
+// importBuiltin takes either the images that every cluster runs, or those that can wait until the node is up.
+func importBuiltin(ctx context.Context, store store, vital bool) error {
 	files, err := payload.Images()
 	if err != nil {
 		return err
 	}
 	for _, file := range files {
-		if _, err := store.ensure(ctx, archive{name: "builtin/" + file.Name, version: file.Digest, open: file.Open, vital: true}); err != nil {
+		if vital != (file.Name == "pause" || file.Name == "coredns") {
+			continue
+		}
+		if _, err := store.ensure(ctx, archive{name: "builtin/" + file.Name, version: file.Digest, open: file.Open, vital: vital}); err != nil {
 			return fmt.Errorf("importing the built-in image %s: %w", file.Name, err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/core/images"
@@ -50,11 +51,15 @@ func (a archive) mark(count int) (key, value string) {
 type store struct {
 	client *containerd.Client
 	Options
+	// busy is held during an import.
+	busy *sync.Mutex
 }
 
 // ensure imports an archive unless its images are all there, and names those
-// that it imported. It may not be called twice at once.
+// that it imported.
 func (s store) ensure(ctx context.Context, a archive) (names []string, err error) {
+	s.busy.Lock()
+	defer s.busy.Unlock()
 	ctx = namespaces.WithNamespace(ctx, s.Namespace)
 	if present, err := s.holding(ctx, a); len(present) > 0 || err != nil {
 		// An earlier release may have imported them.

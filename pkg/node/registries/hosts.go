@@ -1,8 +1,11 @@
 package registries
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -27,19 +30,20 @@ func SearchPath(root, own string) string {
 }
 
 // HasHosts tells whether WriteHosts has anything to write. Credentials are not in those files.
-func (r Registries) HasHosts() bool { return len(r.hosts()) > 0 }
+func (r Registries) HasHosts() bool { return len(r.hosts(nil)) > 0 }
 
-// WriteHosts replaces all that is in root with containerd's hosts.toml files.
-func (r Registries) WriteHosts(root string) error {
-	if err := os.RemoveAll(root); err != nil {
-		return err
-	}
-	for _, registry := range r.hosts() {
+// WriteHosts replaces all that is in root with containerd's hosts.toml files. Rewrites take Run.
+func (r Registries) WriteHosts(root string) error { return r.writeHosts(root, nil) }
+
+// writeHosts leaves a file for each host at every moment, as pulls go on meanwhile. via may be nil.
+func (r Registries) writeHosts(root string, via *relay) (err error) {
+	stale, _ := filepath.Glob(filepath.Join(root, "*", "*")) // only the pattern could be wrong
+	for _, registry := range r.hosts(via) {
 		dir := filepath.Join(root, namedDir, registry)
 		if registry == anyHost {
 			dir = filepath.Join(root, otherDir, "_default")
 		}
-		text, err := r.hostsFile(registry)
+		text, err := r.hostsFile(registry, via)
 		if err == nil {
 			err = datadir.MakeDir(dir, 0o700)
 		}
@@ -49,14 +53,22 @@ func (r Registries) WriteHosts(root string) error {
 		if err != nil {
 			return fmt.Errorf("writing the mirrors of %s: %w", registry, err)
 		}
+		stale = slices.DeleteFunc(stale, func(path string) bool { return path == dir })
 	}
-	return nil
+	for _, dir := range stale {
+		err = errors.Join(err, os.RemoveAll(dir))
+	}
+	return err
 }
 
-func (r Registries) hosts() []string {
+func (r Registries) hosts(via *relay) []string {
 	hosts := slices.Collect(maps.Keys(r.Mirrors))
-	for host, c := range r.Configs {
-		if c.TLS == (TLS{}) {
+	configured := slices.Collect(maps.Keys(r.Configs))
+	if via != nil {
+		configured = slices.AppendSeq(configured, maps.Keys(via.static))
+	}
+	for _, host := range configured {
+		if r.Configs[host].TLS == (TLS{}) && !via.isNeeded(route{Config: r.configOf(host)}, host) {
 			continue
 		}
 		if hosts = append(hosts, host); serverOf(host) == serverOf("docker.io") {
@@ -74,45 +86,83 @@ type hostTable struct {
 	CA           string      `toml:"ca,omitempty"`
 	Client       [][2]string `toml:"client,omitempty"`
 	SkipVerify   bool        `toml:"skip_verify,omitempty"`
+	Header       http.Header `toml:"header,omitempty,inline"`
 }
 
-// hostsFile names no server, so containerd tries the registry itself last.
-func (r Registries) hostsFile(registry string) ([]byte, error) {
-	text, err := toml.Marshal(r.tableOf(registry))
+// hostsFile names no server but the relay, so containerd tries the registry itself last.
+func (r Registries) hostsFile(registry string, via *relay) (text []byte, err error) {
+	own := r.configOf(registry)
+	table := own.TLS.table()
+	if base, _ := parseEndpoint(serverOf(registry) + "/v2"); via.isNeeded(route{Config: own}, registry) {
+		var address string
+		if address, table, err = via.table(route{Base: string(base), Config: own}); err != nil {
+			return nil, err
+		}
+		text = fmt.Appendf(nil, "server = %q\n", address)
+	}
+	body, err := toml.Marshal(table)
 	if err != nil {
 		return nil, err
 	}
+	text = append(text, body...)
 	mirror, named := r.Mirrors[registry]
 	if !named {
 		mirror = r.Mirrors[anyHost]
 	}
 	for _, endpoint := range mirror.Endpoints {
-		parsed, err := url.Parse(string(endpoint))
+		address, table, err := r.endpointTable(string(endpoint), mirror.Rewrites, via)
 		if err != nil {
 			return nil, err
 		}
-		var table hostTable
-		if parsed.Scheme == "https" {
-			table = r.tableOf(parsed.Host)
-		}
-		table.Capabilities, table.OverridePath = []string{"pull", "resolve"}, parsed.Path != ""
-		body, err := toml.Marshal(table)
-		if err != nil {
+		table.Capabilities = []string{"pull", "resolve"}
+		if body, err = toml.Marshal(table); err != nil {
 			return nil, err
 		}
 		// The order of the tables counts, and the encoder would sort them.
-		text = fmt.Appendf(text, "\n[host.%q]\n%s", endpoint, body)
+		if header := fmt.Appendf(nil, "\n[host.%q]\n", address); !bytes.Contains(text, header) {
+			text = slices.Concat(text, header, body)
+		}
 	}
 	return text, nil
 }
 
-func (r Registries) tableOf(host string) (table hostTable) {
-	t := r.Configs[anyHost].TLS
+func (r Registries) endpointTable(endpoint string, rewrites Rewrites, via *relay) (address string, table hostTable, err error) {
+	parsed, err := url.Parse(endpoint)
+	if err != nil {
+		return "", table, err
+	}
+	to := route{Base: endpoint, Rewrites: rewrites, Config: r.configOf(parsed.Host)}
+	if parsed.Scheme != "https" {
+		to.TLS = TLS{}
+	}
+	if via.isNeeded(to, parsed.Host) {
+		if parsed.Path == "" {
+			to.Base += "/v2"
+		}
+		return via.table(to)
+	}
+	table = to.TLS.table()
+	table.OverridePath = parsed.Path != ""
+	return endpoint, table, nil
+}
+
+func (r *relay) table(to route) (address string, table hostTable, err error) {
+	address, err = r.open(to)
+	return address, hostTable{OverridePath: true, Header: http.Header{relayHeader: {r.secret}}}, err
+}
+
+// configOf is what holds for a host, whichever of its names the file has.
+func (r Registries) configOf(host string) Config {
+	c := Config{r.Credentials()[serverOf(host)], r.Configs[anyHost].TLS}
 	for _, name := range slices.Sorted(maps.Keys(r.Configs)) {
 		if own := r.Configs[name].TLS; serverOf(name) == serverOf(host) && own != (TLS{}) {
-			t = own
+			c.TLS = own
 		}
 	}
+	return c
+}
+
+func (t TLS) table() (table hostTable) {
 	table.CA, table.SkipVerify = string(t.CA), t.Insecure
 	if t.Cert != "" {
 		table.Client = [][2]string{{string(t.Cert), string(t.Key)}}

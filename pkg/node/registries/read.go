@@ -89,9 +89,7 @@ func readMirror(value yamlfile.Value) (mirror Mirror) {
 			mirror.Endpoints = append(mirror.Endpoints, endpoint)
 		}
 	}
-	if rewrite := fields.Intercept("rewrite"); rewrite.IsSet() {
-		rewrite.Refuse("not supported; for a mirror that keeps images under a prefix, end the endpoint in /v2/PREFIX")
-	}
+	mirror.Rewrites = readRewrites(fields.Take("rewrite"))
 	fields.Done()
 	return mirror
 }
@@ -150,7 +148,7 @@ func (r reader) tls(value yamlfile.Value) TLS {
 		value.Refuse("cert_file and key_file go together; give both")
 	}
 	if r.tryFiles {
-		if err := t.try(); err != nil {
+		if _, err := t.load(); err != nil {
 			value.Refuse("%v", err)
 		}
 	}

@@ -3,11 +3,7 @@
 package registries
 
 import (
-	"crypto/tls"
-	"crypto/x509"
-	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -29,6 +25,7 @@ type Registries struct {
 // Mirror has the URLs to try, in order, before the registry itself.
 type Mirror struct {
 	Endpoints []yamlfile.Text `yaml:"endpoint"`
+	Rewrites  Rewrites        `yaml:"rewrite,omitempty"`
 }
 
 // Config is how to talk to one host.
@@ -73,23 +70,6 @@ func parse(file config.File, tryFiles bool) (Registries, error) {
 
 // Read takes them from part of another file, and leaves their paths as they are.
 func Read(value yamlfile.Value) Registries { return reader{}.registries(value) }
-
-// try does what containerd will do at each pull.
-func (t TLS) try() error {
-	if t.CA != "" {
-		if text, err := os.ReadFile(string(t.CA)); err != nil {
-			return fmt.Errorf("%w; correct ca_file", err)
-		} else if !x509.NewCertPool().AppendCertsFromPEM(text) {
-			return fmt.Errorf("%s holds no certificate; give ca_file a file in PEM", t.CA)
-		}
-	}
-	if t.Cert != "" && t.Key != "" {
-		if _, err := tls.LoadX509KeyPair(string(t.Cert), string(t.Key)); err != nil {
-			return fmt.Errorf("%w; correct cert_file or key_file", err)
-		}
-	}
-	return nil
-}
 
 // Credentials are by the host that containerd asks for them, once that has answered 401.
 func (r Registries) Credentials() map[string]Auth {

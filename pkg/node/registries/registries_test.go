@@ -74,7 +74,7 @@ func TestMistakes(t *testing.T) {
 		mirror + "endpoint: https://me:hush@b.io":      "r.yaml:3: mirrors.a.io.endpoint: not a mirror's URL",
 		mirror + "endpoint: [ftp://b.io]":              "not a mirror's URL",
 		mirror + "endpoints: [b.io]":                   "did you mean endpoint?",
-		mirror + "rewrite: {a: b}":                     "r.yaml:3: mirrors.a.io.rewrite: not supported",
+		mirror + "rewrite: {'(': b}":                   "r.yaml:3: mirrors.a.io.rewrite: not a rule",
 		host + "auth: {password: hush}":                "r.yaml:3: configs.a.io.auth: username and password go together",
 		host + "auth: {auth: hush}":                    "not USER:PASSWORD in base64",
 		host + "auth: {auth: hush, username: me}":      "more than one kind",

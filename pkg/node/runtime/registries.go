@@ -29,9 +29,22 @@ func (d DropIns) CheckBeside(r registries.Registries) error {
 	return nil
 }
 
+// Fixed says why containerd won't read HostsDir, if it won't.
+func (d DropIns) Fixed(r registries.Registries) string {
+	images, _ := d.parts.Plugins[criImages].(table)
+	if mirrors, _ := d.registry()["mirrors"].(table); len(mirrors) > 0 {
+		return "a drop-in has registry.mirrors"
+	}
+	if local, isSet := images["use_local_image_pull"].(bool); isSet && !local && r.IsEmpty() {
+		return "a drop-in turns use_local_image_pull off"
+	}
+	return ""
+}
+
 // registrySettings are laid over the drop-ins' for the CRI's images.
 func (o Options) registrySettings() table {
-	if o.Registries.IsEmpty() {
+	isFixed := o.DropIns.Fixed(o.Registries) != ""
+	if isFixed && o.Registries.IsEmpty() {
 		return table{}
 	}
 	// A header in hosts.toml would do for Basic only. These also fetch a token, and stay off the disk.
@@ -42,7 +55,8 @@ func (o Options) registrySettings() table {
 		}}
 	}
 	registry := table{"configs": configs}
-	if o.Registries.HasHosts() {
+	// Even with no mirror, as the file may get one.
+	if !isFixed {
 		own, _ := o.DropIns.registry()["config_path"].(string)
 		registry["config_path"] = registries.SearchPath(HostsDir, cmp.Or(own, upstreamHostsDirs))
 	}

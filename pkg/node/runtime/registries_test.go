@@ -22,14 +22,16 @@ func TestRegistriesBesideDropIns(t *testing.T) {
 		login  = "configs: {docker.io: {auth: {username: me, password: hush}}}\n"
 		theirs = "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry]\n"
 	)
+	around := func(own string) string { return `"` + HostsDir + "/named:" + own + ":" + HostsDir + `/other" ` }
 	plugins := registry.Graph(func(*plugin.Registration) bool { return false })
 	images := plugins[slices.IndexFunc(plugins, func(p plugin.Registration) bool { return p.URI() == criImages })]
 	for _, c := range []struct{ file, dropIn, want string }{
-		{"", "", `"" map[]`},
-		{"", theirs + "config_path = '/mine'", `"/mine" map[]`},
-		{mirror, "", `"` + HostsDir + "/named:/etc/containerd/certs.d:/etc/docker/certs.d:" + HostsDir + `/other" map[]`},
-		{mirror, theirs + "config_path = '/mine'", `"` + HostsDir + "/named:/mine:" + HostsDir + `/other" map[]`},
-		{login, theirs + "configs.'a.test'.auth = {username = 'a', password = 'b'}", `"" map[a.test:{{a b}} registry-1.docker.io:{{me hush}}]`},
+		{"", "", around(upstreamHostsDirs) + "map[]"},
+		{"", theirs + "mirrors.'a.test'.endpoint = ['https://b.test']", `"" map[]`},
+		{"", theirs + "config_path = '/mine'", around("/mine") + "map[]"},
+		{mirror, "", around("/etc/containerd/certs.d:/etc/docker/certs.d") + "map[]"},
+		{mirror, theirs + "config_path = '/mine'", around("/mine") + "map[]"},
+		{login, theirs + "configs.'a.test'.auth = {username = 'a', password = 'b'}", around(upstreamHostsDirs) + "map[a.test:{{a b}} registry-1.docker.io:{{me hush}}]"},
 		{login, theirs + "mirrors.'a.test'.endpoint = ['https://b.test']", `"" map[registry-1.docker.io:{{me hush}}]`},
 		{mirror, theirs + "mirrors.'a.test'.endpoint = ['https://b.test']", "move them all to that file"},
 	} {

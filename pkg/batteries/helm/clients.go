@@ -1,0 +1,55 @@
+package helm
+
+import (
+	"context"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// clients gives Helm its way to the API, in place of a kubeconfig.
+type clients struct {
+	access    *rest.Config
+	namespace string
+	discovery discovery.CachedDiscoveryInterface
+	mapper    meta.RESTMapper
+}
+
+// newClients gives some that work until ctx ends. Helm goes on writing after its own context has.
+func newClients(ctx context.Context, access *rest.Config, namespace string) (clients, error) {
+	access = rest.CopyConfig(access)
+	access.Wrap(func(next http.RoundTripper) http.RoundTripper { return until{ctx.Err, next} })
+	uncached, err := discovery.NewDiscoveryClientForConfig(access)
+	cached := memory.NewMemCacheClient(uncached)
+	return clients{access, namespace, cached, restmapper.NewDeferredDiscoveryRESTMapper(cached)}, err
+}
+
+func (c clients) ToRESTConfig() (*rest.Config, error)    { return rest.CopyConfig(c.access), nil }
+func (c clients) ToRESTMapper() (meta.RESTMapper, error) { return c.mapper, nil }
+
+func (c clients) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
+	return c.discovery, nil
+}
+
+// ToRawKubeConfigLoader is asked only for the namespace.
+func (c clients) ToRawKubeConfigLoader() clientcmd.ClientConfig {
+	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: c.namespace}})
+}
+
+type until struct {
+	ended func() error
+	next  http.RoundTripper
+}
+
+func (u until) RoundTrip(r *http.Request) (*http.Response, error) {
+	if err := u.ended(); err != nil {
+		return nil, err
+	}
+	return u.next.RoundTrip(r)
+}

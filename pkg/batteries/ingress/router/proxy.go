@@ -1,0 +1,122 @@
+package router
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	dialTimeout = 3 * time.Second
+	maxTries    = 3
+)
+
+// proxy serves with the latest table. A request keeps the backend that it began with.
+type proxy struct {
+	table      atomic.Pointer[table]
+	transports map[protocol]*http.Transport
+}
+
+func newProxy() *proxy {
+	p := &proxy{transports: map[protocol]*http.Transport{}}
+	p.table.Store(&table{})
+	for _, kind := range []protocol{plain, cleartextHTTP2, secure} {
+		transport := &http.Transport{
+			DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, DisableCompression: true, Protocols: new(http.Protocols),
+			MaxIdleConnsPerHost: 100, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 10 * time.Second,
+			// A pod has no name that its certificate could be checked against.
+			TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+			// A node that has lost its power closes no connection.
+			HTTP2: &http.HTTP2Config{SendPingTimeout: 5 * time.Minute},
+		}
+		transport.Protocols.SetHTTP1(kind != cleartextHTTP2)
+		transport.Protocols.SetHTTP2(kind == secure)
+		transport.Protocols.SetUnencryptedHTTP2(kind == cleartextHTTP2)
+		p.transports[kind] = transport
+	}
+	return p
+}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	to := p.table.Load().find(r.Host, r.URL.Path)
+	switch {
+	case to == nil:
+		http.Error(w, "no Ingress has a rule for this host and path", http.StatusNotFound)
+		return
+	case to.isRefused:
+		http.Error(w, "the Ingress has a guard that this controller doesn't know; see its Events", http.StatusForbidden)
+		return
+	case len(to.pods) == 0:
+		http.Error(w, "the Service has no ready pod", http.StatusServiceUnavailable)
+		return
+	}
+	kind := to.protocol
+	// gRPC works over nothing else, while gRPC-Web is plain HTTP.
+	if media := r.Header.Get("Content-Type"); kind == plain && r.ProtoMajor == 2 && (media == "application/grpc" || strings.HasPrefix(media, "application/grpc+")) {
+		kind = cleartextHTTP2
+	}
+	if kind == cleartextHTTP2 && r.Header.Get("Upgrade") != "" {
+		kind = plain
+	}
+	// Without this, an answer that begins early cuts the request's body short.
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	(&httputil.ReverseProxy{
+		Transport: balancer{to, p.transports[kind]},
+		Rewrite: func(r *httputil.ProxyRequest) {
+			if r.Out.URL.Scheme = "http"; kind == secure {
+				r.Out.URL.Scheme = "https"
+			}
+			// The proxy has dropped parts that Go can't parse. No rule depends on the query.
+			r.Out.URL.RawQuery = r.In.URL.RawQuery
+			for name := range r.Out.Header {
+				if strings.HasPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "x-forwarded-") {
+					r.Out.Header.Del(name)
+				}
+			}
+			r.SetXForwarded()
+			r.Out.Header.Set("X-Real-Ip", r.Out.Header.Get("X-Forwarded-For"))
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if !errors.Is(err, context.Canceled) {
+				log.Printf("%s: %v", to.name, err)
+			}
+			http.Error(w, "the Service's pod gave no answer", http.StatusBadGateway)
+		},
+	}).ServeHTTP(w, r)
+}
+
+// balancer takes a backend's pods in turn.
+type balancer struct {
+	*backend
+	transport http.RoundTripper
+}
+
+// RoundTrip goes on to the next pod if one can't have acted on the request, or the request is safe to repeat.
+func (b balancer) RoundTrip(r *http.Request) (response *http.Response, err error) {
+	// Each table starts its turns anew, and must not favour the first pod.
+	b.turn.CompareAndSwap(0, rand.Uint32N(1<<16))
+	first := int(b.turn.Add(1) % uint32(len(b.pods)))
+	for i := range min(len(b.pods), maxTries) {
+		try := r.Clone(r.Context())
+		try.URL.Host = b.pods[(first+i)%len(b.pods)].String()
+		if r.Body != nil {
+			try.Body = io.NopCloser(r.Body)
+		}
+		response, err = b.transport.RoundTrip(try)
+		failure, _ := errors.AsType[*net.OpError](err)
+		isSafe := r.Body == nil && (r.Method == http.MethodGet || r.Method == http.MethodHead)
+		if err == nil || r.Context().Err() != nil || !isSafe && (failure == nil || failure.Op != "dial") {
+			break
+		}
+	}
+	return response, err
+}

@@ -1,0 +1,201 @@
+package servicelb
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	// takeSSH on a Service lets it have port 22, and so shut the nodes' admin out.
+	takeSSH = "appliance/take-ssh-port"
+	// k3s's labels. Once a Node has the first, only such Nodes serve. The second pairs Services with Nodes.
+	enableLabel = "svccontroller.k3s.cattle.io/enablelb"
+	poolLabel   = "svccontroller.k3s.cattle.io/lbpool"
+	reasonClash = "PortClash"
+	// maxAddresses keeps the proxy's rules from growing with the square of the nodes.
+	maxAddresses = 100
+)
+
+// Port is one on a node.
+type Port struct {
+	Protocol corev1.Protocol
+	Number   int32
+}
+
+// Reserved is a port that no Service gets.
+type Reserved struct {
+	Port
+	For string
+}
+
+// cluster is what a plan is made from. The oldest Service is first.
+type cluster struct {
+	services  []*corev1.Service
+	nodes     []*corev1.Node
+	endpoints []*discoveryv1.EndpointSlice
+	reserved  []Reserved
+}
+
+// verdict has no reason for a Service that is no longer ours.
+type verdict struct {
+	service         *corev1.Service
+	addresses       []string
+	reason, refusal string
+}
+
+// holding is a Service's hold on a port, at some addresses.
+type holding struct {
+	service   *corev1.Service
+	addresses []string
+}
+
+func isMarked(s *corev1.Service) bool {
+	return meta.FindStatusCondition(s.Status.Conditions, condition) != nil
+}
+
+// describeAddresses and describePorts make the message of the mark, which so records what was given.
+func describeAddresses(s *corev1.Service) string {
+	var all []string
+	for _, ingress := range s.Status.LoadBalancer.Ingress {
+		all = append(all, ingress.IP+ingress.Hostname)
+	}
+	return fmt.Sprint("the addresses ", all)
+}
+
+func describePorts(s *corev1.Service) string {
+	var all []string
+	for _, p := range s.Spec.Ports {
+		all = append(all, fmt.Sprint(p.Port, "/", p.Protocol))
+	}
+	return fmt.Sprint(" have the ports ", all)
+}
+
+// hasForeignAddress tells whether another balancer has written the status.
+func hasForeignAddress(s *corev1.Service) bool {
+	mark := meta.FindStatusCondition(s.Status.Conditions, condition)
+	return len(s.Status.LoadBalancer.Ingress) > 0 && (mark == nil || !strings.HasPrefix(mark.Message, describeAddresses(s)))
+}
+
+func isOurs(s *corev1.Service) bool {
+	return s.Spec.Type == corev1.ServiceTypeLoadBalancer && s.Spec.LoadBalancerClass == nil && !hasForeignAddress(s)
+}
+
+// plan leaves each port with the Service that has it, and gives a free one to the oldest that asks.
+func (c cluster) plan() (verdicts []verdict) {
+	held := map[Port][]holding{}
+	for _, s := range c.services {
+		for _, p := range s.Spec.Ports {
+			held[Port{p.Protocol, p.NodePort}] = append(held[Port{p.Protocol, p.NodePort}], holding{service: s})
+		}
+		held[Port{corev1.ProtocolTCP, s.Spec.HealthCheckNodePort}] = []holding{{service: s}}
+	}
+	queue := slices.Clone(c.services)
+	slices.SortStableFunc(queue, func(a, b *corev1.Service) int { return rank(a) - rank(b) })
+	for _, s := range queue {
+		if !isOurs(s) {
+			if isMarked(s) {
+				verdicts = append(verdicts, verdict{service: s})
+			}
+			continue
+		}
+		pool := c.pool(s)
+		v := verdict{service: s, reason: reasonClash, refusal: c.clash(s, addressesOf(s, pool), held)}
+		if v.refusal == "" {
+			for _, p := range s.Spec.Ports {
+				held[Port{p.Protocol, p.Port}] = append(held[Port{p.Protocol, p.Port}], holding{s, addressesOf(s, pool)})
+			}
+			v.addresses = addressesOf(s, c.serving(s, pool))
+			if v.reason, v.addresses = "Published", v.addresses[:min(len(v.addresses), maxAddresses)]; len(v.addresses) == 0 {
+				v.reason = "NoNodeServesIt"
+			}
+		}
+		verdicts = append(verdicts, v)
+	}
+	return verdicts
+}
+
+// rank puts first those that were given their ports as they now are, then those that have changed since.
+func rank(s *corev1.Service) int {
+	switch mark := meta.FindStatusCondition(s.Status.Conditions, condition); {
+	case mark == nil || mark.Reason == reasonClash:
+		return 2
+	case !strings.HasSuffix(mark.Message, describePorts(s)):
+		return 1
+	}
+	return 0
+}
+
+func (c cluster) clash(s *corev1.Service, addresses []string, held map[Port][]holding) string {
+	for _, p := range s.Spec.Ports {
+		port := Port{p.Protocol, p.Port}
+		taken := fmt.Sprintf("port %d/%s of the nodes is ", p.Port, p.Protocol)
+		if i := slices.IndexFunc(c.reserved, func(r Reserved) bool { return r.Port == port }); i >= 0 {
+			return taken + "needed for " + c.reserved[i].For + "; choose another"
+		}
+		if port == (Port{corev1.ProtocolTCP, 22}) && s.Annotations[takeSSH] != "true" {
+			return taken + "left to their SSH; choose another, or annotate the Service with " + takeSSH + "=true"
+		}
+		for _, h := range held[port] {
+			if h.service != s && (h.addresses == nil || slices.ContainsFunc(addresses, func(a string) bool { return slices.Contains(h.addresses, a) })) {
+				return taken + "taken by the Service " + h.service.Namespace + "/" + h.service.Name + "; choose another"
+			}
+		}
+	}
+	return ""
+}
+
+// pool is the nodes that the labels let serve.
+func (c cluster) pool(s *corev1.Service) []*corev1.Node {
+	isChosen := func(n *corev1.Node) bool { return n.Labels[enableLabel] == "true" }
+	someAreChosen := slices.ContainsFunc(c.nodes, isChosen)
+	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *corev1.Node) bool {
+		_, excluded := n.Labels[corev1.LabelNodeExcludeBalancers]
+		return excluded || someAreChosen && !isChosen(n) || s.Labels[poolLabel] != "" && s.Labels[poolLabel] != n.Labels[poolLabel]
+	})
+}
+
+// serving leaves out the nodes that are down and, for a Service that keeps its clients' addresses, those with none of its pods.
+func (c cluster) serving(s *corev1.Service, pool []*corev1.Node) []*corev1.Node {
+	hasPod := map[string]bool{}
+	for _, slice := range c.endpoints {
+		if slice.Namespace == s.Namespace && slice.Labels[discoveryv1.LabelServiceName] == s.Name {
+			for _, e := range slice.Endpoints {
+				// One that is ending still serves, while the node has no other.
+				if ptr.Deref(e.Conditions.Ready, true) || ptr.Deref(e.Conditions.Serving, false) {
+					hasPod[ptr.Deref(e.NodeName, "")] = true
+				}
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(pool), func(n *corev1.Node) bool {
+		return s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && !hasPod[n.Name] ||
+			!slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+				return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+			})
+	})
+}
+
+// addressesOf is never nil.
+func addressesOf(s *corev1.Service, nodes []*corev1.Node) []string {
+	all := []string{}
+	for _, node := range nodes {
+		for _, a := range node.Status.Addresses {
+			address, err := netip.ParseAddr(a.Address)
+			family := corev1.IPv4Protocol
+			if address.Is6() {
+				family = corev1.IPv6Protocol
+			}
+			if err == nil && address.IsGlobalUnicast() && slices.Contains(s.Spec.IPFamilies, family) && !slices.Contains(all, address.String()) {
+				all = append(all, address.String())
+			}
+		}
+	}
+	return all
+}

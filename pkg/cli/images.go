@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"appliance/pkg/config"
+	"appliance/pkg/datadir"
+	"appliance/pkg/node/host"
+	"appliance/pkg/node/images"
+	"appliance/pkg/node/images/share"
+)
+
+func imagesCommand() *cobra.Command {
+	command := groupCommand("images", "Import image archives, or list the images")
+	command.AddCommand(imagesImportCommand(), imagesListCommand())
+	return command
+}
+
+func sharingCluster(dir datadir.Dir) (cluster share.Cluster, err error) {
+	access, address, err := adminAccess(dir)
+	if cluster.Dir, cluster.URL = dir, "https://"+address.String(); err == nil {
+		cluster.Client, err = coreclient.NewForConfig(access)
+	}
+	return cluster, err
+}
+
+func imagesImportCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "import FILE...",
+		Short: "Import archives into this node, or into all",
+		Long: `Import archives, as from docker save, into this node. A copy stays in the data directory's
+images/, and the garbage collection spares the images. A damaged archive is named and skipped.`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	everywhere := command.Flags().Bool("all-nodes", false, "on a server: have every node fetch them, also one that is down or joins later")
+	timeout := command.Flags().Duration("timeout", 0, "`duration` to wait for the other nodes, which go on without the command (default: no limit)")
+	command.RunE = func(command *cobra.Command, paths []string) (all error) {
+		if err := host.RequireRoot("images import"); err != nil {
+			return err
+		}
+		ctx, say, dir := command.Context(), sayer(command), dataDir(flags)
+		one := func(path string) error { return importHere(ctx, say, dir, path) }
+		if *everywhere {
+			cluster, err := sharingCluster(dir)
+			if err != nil {
+				return err
+			}
+			one = func(path string) error {
+				file, names, err := cluster.Offer(ctx, path)
+				if err != nil {
+					return err
+				}
+				for _, name := range names {
+					say("imported %s", name)
+				}
+				return await(command, *timeout, func(ctx context.Context, progress func(string)) error {
+					spread, err := cluster.Await(ctx, file, progress)
+					if len(spread.Done) > 0 {
+						say("%s is on %s", path, strings.Join(spread.Done, ", "))
+					}
+					if len(spread.Away) > 0 {
+						say("%s will go to %s once that is Ready", path, strings.Join(spread.Away, ", "))
+					}
+					return err
+				})
+			}
+		}
+		for _, path := range paths {
+			if err := one(path); err != nil {
+				all = errors.Join(all, fmt.Errorf("%s: %w", path, err))
+			}
+		}
+		return all
+	}
+	return command
+}
+
+func importHere(ctx context.Context, say func(string, ...string), dir datadir.Dir, path string) error {
+	source, err := os.Open(path)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return failed.Err
+	}
+	defer source.Close() //nolint:errcheck // it was only read
+	names, err := images.Add(ctx, dir, filepath.Base(path), func(out io.Writer) error {
+		_, err := io.Copy(out, source)
+		return err
+	})
+	if errors.Is(err, images.ErrNoNode) {
+		say("no node runs here, so %s waits in %s for its start", path, dir.Images())
+		return nil
+	}
+	for _, name := range names {
+		say("imported %s", name)
+	}
+	return err
+}
+
+func imagesListCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Short: "List the images of this node, or of all", Args: cobra.NoArgs}
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	everywhere := command.Flags().Bool("all-nodes", false, "on a server: list what each node has last reported")
+	format := addOutput(command, "text")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		list := func(ctx context.Context) (images.Listing, error) { return images.List(ctx, dataDir(flags)) }
+		if *everywhere {
+			cluster, err := sharingCluster(dataDir(flags))
+			if err != nil {
+				return err
+			}
+			list = cluster.List
+		}
+		all, err := list(command.Context())
+		if err != nil {
+			return err
+		}
+		return format.print(command.OutOrStdout(), all)
+	}
+	return command
+}

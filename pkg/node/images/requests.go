@@ -1,0 +1,130 @@
+package images
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"github.com/containerd/platforms"
+
+	"appliance/pkg/datadir"
+	"appliance/pkg/status"
+	"appliance/pkg/terminal"
+)
+
+// The routes on the status socket.
+const (
+	importRoute = "/images/import"
+	listRoute   = "/images/list"
+)
+
+// importTimeout is only against a process that hangs. Gigabytes on a slow card take hours.
+const importTimeout = 24 * time.Hour
+
+// ErrNoNode says that no containerd runs with the data directory.
+var ErrNoNode = errors.New("no node runs here; `appliance status` tells why")
+
+// Add puts an archive into the images directory under name, once the running node has imported
+// it. So one that is damaged replaces nothing. With ErrNoNode, it is there untried, for the next start.
+func Add(ctx context.Context, dir datadir.Dir, name string, write func(io.Writer) error) (images []string, err error) {
+	if !HasArchiveName(name) || name != filepath.Base(name) {
+		return nil, errors.New("its name doesn't end in " + strings.Join(archiveSuffixes(), ", ") + ", or starts with a dot; rename it if it is an image archive")
+	}
+	staged := stagedPath(dir.Images(), name)
+	if err := datadir.WriteFrom(staged, 0o644, write); err != nil {
+		return nil, err
+	}
+	defer os.Remove(staged) //nolint:errcheck // it has gone if all went well
+	images, err = status.SendWithin[[]string](ctx, dir, importRoute, name, importTimeout)
+	if errors.Is(err, status.ErrNoAnswer) {
+		return nil, errors.Join(ErrNoNode, place(dir.Images(), name))
+	}
+	return images, err
+}
+
+func stagedPath(dir, name string) string { return filepath.Join(dir, ".importing-"+name) }
+
+func place(dir, name string) error {
+	return errors.Join(os.Rename(stagedPath(dir, name), filepath.Join(dir, name)), datadir.SyncDir(dir))
+}
+
+// adopt imports what Add has staged. A rename keeps the version, so the directory's next look finds it done.
+func (s store) adopt(ctx context.Context, name string) (names []string, err error) {
+	staged := stagedPath(s.Dir, filepath.Base(name))
+	info, err := os.Stat(staged)
+	if err != nil {
+		return nil, err
+	}
+	if names, err = s.ensure(ctx, archive{name: name, version: versionFrom(info), open: func() (io.ReadCloser, error) { return os.Open(staged) }}); err != nil {
+		return nil, err
+	}
+	return names, place(s.Dir, filepath.Base(name))
+}
+
+// Info is one image on one node.
+type Info struct {
+	Node string `json:"node,omitempty"`
+	Name string `json:"name"`
+	// Size is that of its layers as they came, in bytes.
+	Size int64 `json:"size"`
+	// Kept is true if the garbage collection spares it. Only the node itself knows.
+	Kept *bool `json:"kept,omitempty"`
+}
+
+// Listing is sorted.
+type Listing []Info
+
+func (l Listing) String() string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	last := "KEPT"
+	if slices.ContainsFunc(l, func(i Info) bool { return i.Node != "" }) {
+		last = "NODE"
+	}
+	// A strings.Builder takes every write.
+	_, _ = fmt.Fprintln(table, "IMAGE\tSIZE\t"+last)
+	for _, i := range l {
+		if i.Kept != nil {
+			i.Node = map[bool]string{true: "yes", false: "no"}[*i.Kept]
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%.1f MB\t%s\n", terminal.Printable(i.Name), float64(i.Size)/1e6, i.Node)
+	}
+	_ = table.Flush()
+	return text.String()
+}
+
+// List asks the node that runs with the data directory.
+func List(ctx context.Context, dir datadir.Dir) (Listing, error) {
+	all, err := status.Send[Listing](ctx, dir, listRoute, struct{}{})
+	if errors.Is(err, status.ErrNoAnswer) {
+		err = ErrNoNode
+	}
+	return all, err
+}
+
+// list gives an image's digest only if it has no tag.
+func (s store) list(ctx context.Context, _ struct{}) (Listing, error) {
+	ctx = namespaces.WithNamespace(ctx, s.Namespace)
+	all, err := s.client.ImageService().List(ctx)
+	isTag := func(name string) bool { return !strings.Contains(name, "@") && !strings.HasPrefix(name, "sha256:") }
+	tagged, listing := map[string]bool{}, Listing{}
+	for _, image := range all {
+		tagged[image.Target.Digest.String()] = tagged[image.Target.Digest.String()] || isTag(image.Name)
+	}
+	for _, image := range all {
+		if isTag(image.Name) || strings.Contains(image.Name, "@") && !tagged[image.Target.Digest.String()] {
+			size, _ := image.Size(ctx, s.client.ContentStore(), platforms.Default()) // it may be going
+			listing = append(listing, Info{Name: image.Name, Size: max(size, 0), Kept: new(image.Labels[pinnedLabel] != "")})
+		}
+	}
+	slices.SortFunc(listing, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })
+	return listing, err
+}

@@ -1,0 +1,176 @@
+package registries
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"oras.land/oras-go/v2/registry/remote/auth"
+)
+
+// relayHeader keeps the machine's other users from pulling with the node's credentials.
+const relayHeader = "X-Appliance-Relay"
+
+// relayPath is /ROUTE/v2/REPOSITORY/KIND/REFERENCE.
+var relayPath = regexp.MustCompile(`^/(\w+)/v2/(.+)(/(?:manifests|blobs|referrers)/[^/]+)$`)
+
+// relay stands between containerd and a host, for what containerd can't do: rewrite
+// names, and take credentials after its start. It listens, on loopback, only once it has a route.
+type relay struct {
+	log *logrus.Entry
+	// static are the credentials that containerd has.
+	static map[string]Auth
+
+	server  *http.Server
+	url     string
+	secret  string
+	running sync.WaitGroup
+	// routes are never removed, as a pull that has begun goes on with its own.
+	routes sync.Map
+}
+
+// route is one way to a host.
+type route struct {
+	// Base is the URL that stands for /v2.
+	Base     string
+	Rewrites Rewrites
+	Config
+}
+
+func (r *relay) isNeeded(to route, host string) bool {
+	return r != nil && (len(to.Rewrites) > 0 || to.Auth != r.static[serverOf(host)])
+}
+
+// open gives the URL under which containerd finds the route.
+func (r *relay) open(to route) (string, error) {
+	if r.server == nil {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return "", err
+		}
+		r.url, r.secret = "http://"+listener.Addr().String(), rand.Text()
+		r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute}
+		r.running.Go(func() { _ = r.server.Serve(listener) }) // only close ends it
+	}
+	handler, err := to.handler(r.log)
+	if err != nil {
+		return "", err
+	}
+	// The name gets into containerd's errors, so it must tell nothing of the password.
+	name := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %#v", r.secret, to)))
+	r.routes.Store(name, handler)
+	return r.url + "/" + name + "/v2", nil
+}
+
+func (r *relay) close() {
+	if r.server != nil {
+		_ = r.server.Close() // the pulls end with containerd anyway
+		r.running.Wait()
+	}
+}
+
+func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	var found any
+	if parts := relayPath.FindStringSubmatch(request.URL.Path); parts != nil {
+		found, _ = r.routes.Load(parts[1])
+	}
+	handler, ok := found.(*httputil.ReverseProxy)
+	switch {
+	case subtle.ConstantTimeCompare([]byte(request.Header.Get(relayHeader)), []byte(r.secret)) != 1:
+		http.Error(w, "this is only for containerd", http.StatusForbidden)
+	case !ok || request.Method != http.MethodGet && request.Method != http.MethodHead:
+		http.NotFound(w, request)
+	default:
+		handler.ServeHTTP(w, request)
+	}
+}
+
+func (to route) handler(log *logrus.Entry) (*httputil.ReverseProxy, error) {
+	base, err := url.Parse(to.Base)
+	if err != nil {
+		return nil, err
+	}
+	secured, err := to.TLS.load()
+	if err != nil {
+		return nil, err
+	}
+	// A client, unlike the proxy, follows redirects, and drops the credentials when it leaves the host.
+	client := &http.Client{Transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secured, DisableCompression: true,
+		DialContext: (&net.Dialer{Timeout: 30 * time.Second}).DialContext, TLSHandshakeTimeout: 10 * time.Second,
+		ResponseHeaderTimeout: 30 * time.Second, IdleConnTimeout: 30 * time.Second,
+	}}
+	// With no credentials of its own, a challenge goes on to containerd, which may have the pod's.
+	do := client.Do
+	if to.Auth != (Auth{}) {
+		login := auth.Credential{Username: string(to.Auth.Username), Password: string(to.Auth.Password), RefreshToken: string(to.Auth.IdentityToken)}
+		do = (&auth.Client{Client: client, Cache: auth.NewCache(), Credential: func(_ context.Context, host string) (auth.Credential, error) {
+			if host != base.Host {
+				return auth.EmptyCredential, nil
+			}
+			return login, nil
+		}}).Do
+	}
+	return &httputil.ReverseProxy{
+		Transport: doer(do),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			parts := relayPath.FindStringSubmatch(r.In.URL.Path)
+			r.Out.URL = &url.URL{Scheme: base.Scheme, Host: base.Host, Path: base.Path + "/" + to.Rewrites.apply(parts[2]) + parts[3], RawQuery: r.In.URL.RawQuery}
+			r.Out.Host, r.Out.RequestURI = base.Host, ""
+			r.Out.Header.Del(relayHeader)
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			// A redirect's URL may hold a signature.
+			if failed, ok := errors.AsType[*url.Error](err); ok {
+				err = failed.Err
+			}
+			if !errors.Is(err, context.Canceled) {
+				log.Warnf("pulling from %s: %v", base.Host, err)
+			}
+			w.WriteHeader(http.StatusBadGateway)
+		},
+	}, nil
+}
+
+type doer func(*http.Request) (*http.Response, error)
+
+func (do doer) RoundTrip(r *http.Request) (*http.Response, error) { return do(r) }
+
+// load does what containerd does at each pull.
+func (t TLS) load() (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: t.Insecure}
+	if t.CA != "" {
+		text, err := os.ReadFile(string(t.CA))
+		if err != nil {
+			return nil, fmt.Errorf("%w; correct ca_file", err)
+		}
+		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+			return nil, err
+		}
+		if !config.RootCAs.AppendCertsFromPEM(text) {
+			return nil, fmt.Errorf("%s holds no certificate; give ca_file a file in PEM", t.CA)
+		}
+	}
+	if t.Cert != "" && t.Key != "" {
+		pair, err := tls.LoadX509KeyPair(string(t.Cert), string(t.Key))
+		if err != nil {
+			return nil, fmt.Errorf("%w; correct cert_file or key_file", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
