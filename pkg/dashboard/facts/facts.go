@@ -1,0 +1,84 @@
+// Package facts is what a server tells the dashboard through the API, at paths that are
+// authorized like any other.
+package facts
+
+import "time"
+
+// The paths.
+const (
+	Prefix = "/appliance/dashboard/"
+	// ServerPath gives a Server.
+	ServerPath = Prefix + "server"
+	// UsagePath gives the Usage of the nodes that the query names, each as node=NAME.
+	UsagePath = Prefix + "usage"
+)
+
+// Server is what only a server knows. Of several, it is the one that answers.
+type Server struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	// Warnings are those of `appliance status`, and the first component that is not ready.
+	Warnings     []string      `json:"warnings,omitempty"`
+	Addons       []Addon       `json:"addons,omitempty"`
+	Certificates []Certificate `json:"certificates,omitempty"`
+	// ExternalEtcd has neither members nor snapshots that a server knows of.
+	ExternalEtcd bool      `json:"externalEtcd,omitempty"`
+	Members      []Member  `json:"members,omitempty"`
+	Snapshots    Snapshots `json:"snapshots"`
+	Join         Join      `json:"join"`
+}
+
+// Addon is a row of `appliance addon list`.
+type Addon struct {
+	Name  string `json:"name"`
+	State string `json:"state"`
+	// Problem is the first, if it has failed.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Certificate is a row of `appliance cert list`.
+type Certificate struct {
+	Name    string    `json:"name"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Renews is zero for one that doesn't by itself.
+	Renews  time.Time `json:"renews,omitzero"`
+	Warning string    `json:"warning,omitempty"`
+}
+
+// Member is a row of `appliance servers list`.
+type Member struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	State   string `json:"state"`
+	Leads   bool   `json:"leads,omitempty"`
+}
+
+// Snapshots are those on the server's disk.
+type Snapshots struct {
+	Count int       `json:"count"`
+	Last  time.Time `json:"last,omitzero"`
+	// Schedule is empty if there is none.
+	Schedule string `json:"schedule,omitempty"`
+}
+
+// Join is the part of a join command that is no secret.
+type Join struct {
+	URL string `json:"url"`
+	// TokenPrefix goes before a bootstrap token, and pins the CA.
+	TokenPrefix string `json:"tokenPrefix"`
+}
+
+// Usage is the recent past of some nodes.
+type Usage struct {
+	// Nodes has each one's samples by its name, the oldest first.
+	Nodes map[string][]Sample `json:"nodes"`
+	// Trouble says why there are no new ones.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Sample is what a node used at one time.
+type Sample struct {
+	At    time.Time `json:"at"`
+	Cores float64   `json:"cores"`
+	Bytes float64   `json:"bytes"`
+}

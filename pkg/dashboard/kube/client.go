@@ -1,0 +1,144 @@
+// Package kube is the little of a Kubernetes client that the dashboard needs. It stands
+// in for client-go, which would make the program several times as large.
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// maxObject is well above the 3 MiB that the API stores.
+	maxObject = 8 << 20
+	plainJSON = "application/json"
+)
+
+// Client reaches an API, and has no rights of its own.
+type Client struct {
+	address   string
+	transport http.RoundTripper
+}
+
+// NewClient reads caFile for each connection, so it follows a rotation of the CAs.
+func NewClient(address, caFile string) *Client {
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		text, err := os.ReadFile(caFile)
+		if err != nil {
+			return nil, err
+		}
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(text)
+		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: &tls.Config{RootCAs: roots, NextProtos: []string{"h2", "http/1.1"}}}
+		return dialer.DialContext(ctx, network, address)
+	}
+	return &Client{address, &http.Transport{
+		DialTLSContext: dial, ForceAttemptHTTP2: true, DisableCompression: true, IdleConnTimeout: time.Minute,
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 2 * dialTimeout, PingTimeout: dialTimeout, MaxReceiveBufferPerStream: 512 << 10},
+	}}
+}
+
+// Access is the API with the rights of one token.
+type Access struct {
+	client *Client
+	token  string
+}
+
+// As gives the only way to make a request.
+func (c *Client) As(token string) Access { return Access{c, token} }
+
+type request struct {
+	method, path        string
+	query               url.Values
+	accept, contentType string
+	body                []byte
+}
+
+// open follows no redirect, which would take the token elsewhere.
+func (a Access) open(ctx context.Context, r request) (io.ReadCloser, error) {
+	target := url.URL{Scheme: "https", Host: a.client.address, Path: r.path, RawQuery: r.query.Encode()}
+	asked, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodGet), target.String(), bytes.NewReader(r.body))
+	if err != nil {
+		return nil, err
+	}
+	asked.Header.Set("Authorization", "Bearer "+a.token)
+	asked.Header.Set("User-Agent", "appliance-dashboard")
+	asked.Header.Set("Accept", cmp.Or(r.accept, plainJSON))
+	asked.Header.Set("Content-Type", cmp.Or(r.contentType, plainJSON))
+	answer, err := a.client.transport.RoundTrip(asked)
+	if err != nil {
+		return nil, unreached(err)
+	}
+	if answer.StatusCode >= http.StatusMultipleChoices {
+		defer answer.Body.Close() //nolint:errcheck // only read
+		return nil, refusal(answer.StatusCode, answer.Body)
+	}
+	return answer.Body, nil
+}
+
+func fetch[T any](ctx context.Context, a Access, r request) (result T, err error) {
+	body, err := a.open(ctx, r)
+	if err != nil {
+		return result, err
+	}
+	defer body.Close() //nolint:errcheck // only read
+	text, err := io.ReadAll(io.LimitReader(body, maxObject))
+	if err != nil {
+		return result, unreached(err)
+	}
+	if err := json.Unmarshal(text, &result); err != nil {
+		return result, fmt.Errorf("the API's answer for %s is not as expected, or is over %d MiB: %w", r.path, maxObject>>20, err)
+	}
+	return result, nil
+}
+
+// Get reads one object, or another small document.
+func Get[T any](ctx context.Context, a Access, path string, query url.Values) (T, error) {
+	return fetch[T](ctx, a, request{path: path, query: query})
+}
+
+// Create gives what the API has made.
+func Create[T any](ctx context.Context, a Access, path string, object T) (T, error) {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return object, err
+	}
+	return fetch[T](ctx, a, request{method: http.MethodPost, path: path, body: body})
+}
+
+// Patch merges the fields that change has into an object.
+func Patch[T any](ctx context.Context, a Access, path string, change T) error {
+	body, err := json.Marshal(change)
+	if err == nil {
+		_, err = fetch[struct{}](ctx, a, request{method: http.MethodPatch, path: path, contentType: "application/merge-patch+json", body: body})
+	}
+	return err
+}
+
+// Delete spares another object that has taken the name since. What the object owns goes too.
+func (a Access) Delete(ctx context.Context, ref Ref, uid string) error {
+	body, err := json.Marshal(struct {
+		Preconditions Meta   `json:"preconditions"`
+		Propagation   string `json:"propagationPolicy"`
+	}{Meta{UID: uid}, "Background"})
+	if err == nil {
+		_, err = fetch[struct{}](ctx, a, request{method: http.MethodDelete, path: ref.Path(), body: body})
+	}
+	return err
+}
+
+// Stream opens text that may go on for as long as ctx does.
+func (a Access) Stream(ctx context.Context, path string, query url.Values) (io.ReadCloser, error) {
+	return a.open(ctx, request{path: path, query: query, accept: "*/*"})
+}

@@ -1,0 +1,118 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+)
+
+// asTable has the API sum each object up, as it does for kubectl.
+const asTable = "application/json;as=Table;g=meta.k8s.io;v=v1"
+
+// Column heads a Table's cells.
+type Column struct {
+	Name string
+	// Priority is above 0 for what kubectl shows only with -o wide.
+	Priority int
+}
+
+// Cell is a string or a number, as text.
+type Cell string
+
+// UnmarshalJSON takes either.
+func (c *Cell) UnmarshalJSON(text []byte) error {
+	if text[0] == '"' || text[0] == 'n' {
+		return json.Unmarshal(text, (*string)(c))
+	}
+	*c = Cell(text)
+	return nil
+}
+
+// Row sums up one object.
+type Row struct {
+	Cells []Cell
+	// Conditions has one for a pod that has ended.
+	Conditions []Condition
+	Object     struct{ Metadata Brief }
+}
+
+// Table is some of the objects that a query finds.
+type Table struct {
+	Columns []Column
+	Rows    []Row
+	// Total is how many there are in all.
+	Total int
+}
+
+func (q Query) table(limit int, after, include string) request {
+	r := q.request(limit, after)
+	r.accept = asTable
+	r.query.Set("includeObject", include)
+	return r
+}
+
+// EachRow is Each for a Table's rows.
+func (a Access) EachRow(ctx context.Context, q Query, visit func(Row)) ([]Column, error) {
+	for after := ""; ; {
+		list, err := scan(ctx, a, q.table(chunk, after, "Metadata"), visit)
+		if after = list.Continue; after == "" || err != nil {
+			return list.columns, err
+		}
+	}
+}
+
+// Search gives at most limit of the rows that match, after the first skip of those.
+func (a Access) Search(ctx context.Context, q Query, matches func(Row) bool, skip, limit int) (table Table, err error) {
+	table.Columns, err = a.EachRow(ctx, q, func(row Row) {
+		if matches(row) {
+			if table.Total++; table.Total > skip && len(table.Rows) < limit {
+				table.Rows = append(table.Rows, row)
+			}
+		}
+	})
+	return table, err
+}
+
+// Page is Search for all of a kind in a namespace, and much faster. It finds its place anew
+// each time, as the API's token for one would show that moment's objects for ever.
+func (a Access) Page(ctx context.Context, kind Kind, namespace string, skip, limit int) (table Table, err error) {
+	q, after := Query{Kind: kind, Namespace: namespace}, ""
+	if skip > 0 {
+		passed, err := scan(ctx, a, q.table(skip, "", "None"), func(struct{}) { table.Total++ })
+		if after = passed.Continue; after == "" || err != nil {
+			return table, err
+		}
+	}
+	list, err := scan(ctx, a, q.table(limit, after, "Metadata"), func(row Row) { table.Rows = append(table.Rows, row) })
+	table.Columns, table.Total = list.columns, table.Total+len(table.Rows)+list.RemainingItemCount
+	return table, err
+}
+
+// Described is one object with its row.
+type Described struct {
+	Columns  []Column
+	Cells    []Cell
+	Metadata Meta
+	JSON     json.RawMessage
+}
+
+// Describe takes one request.
+func (a Access) Describe(ctx context.Context, ref Ref) (Described, error) {
+	table, err := fetch[struct {
+		ColumnDefinitions []Column
+		Rows              []struct {
+			Cells  []Cell
+			Object json.RawMessage
+		}
+	}](ctx, a, request{path: ref.Path(), accept: asTable, query: url.Values{"includeObject": {"Object"}}})
+	if err != nil {
+		return Described{}, err
+	}
+	if len(table.Rows) != 1 {
+		return Described{}, fmt.Errorf("the API gave %d rows for %s", len(table.Rows), ref)
+	}
+	var object struct{ Metadata Meta }
+	err = json.Unmarshal(table.Rows[0].Object, &object)
+	return Described{table.ColumnDefinitions, table.Rows[0].Cells, object.Metadata, table.Rows[0].Object}, err
+}

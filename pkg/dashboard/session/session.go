@@ -1,0 +1,107 @@
+// Package session keeps viewers' tokens in memory. A browser has only a random name for
+// its session, and a sign-in link only a random code.
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// Past these, a new session ends the oldest. The first keeps one user from ending all others'.
+	maxPerUser = 20
+	maxInAll   = 500
+)
+
+// Viewer is who has signed in.
+type Viewer struct {
+	User string
+	// Token is empty for the dashboard's own account, whose token changes.
+	Token string
+}
+
+// Session lasts until its time is over, or it is ended.
+type Session struct {
+	Viewer
+	// CSRF is what each of its forms has to send back.
+	CSRF string
+	// Notice is shown on the next page.
+	Notice atomic.Pointer[string]
+
+	// key is the hash of its name, so the time of a search tells nothing.
+	key  [sha256.Size]byte
+	life context.Context
+	end  context.CancelFunc
+}
+
+// End signs the viewer out.
+func (s *Session) End() { s.end() }
+
+// AfterEnd calls f once the session is over, unless stop is called first.
+func (s *Session) AfterEnd(f func()) (stop func() bool) { return context.AfterFunc(s.life, f) }
+
+// Store is empty at first, and safe for concurrent use.
+type Store struct {
+	mu sync.Mutex
+	// all has the oldest first.
+	all []*Session
+}
+
+// Open begins a session, and gives its name.
+func (st *Store) Open(viewer Viewer, lifetime time.Duration) string {
+	name := rand.Text()
+	s := &Session{Viewer: viewer, CSRF: rand.Text(), key: sha256.Sum256([]byte(name))}
+	s.life, s.end = context.WithTimeout(context.Background(), lifetime)
+
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	own := slices.DeleteFunc(slices.Clone(st.all), func(other *Session) bool { return other.User != viewer.User })
+	if len(own) >= maxPerUser {
+		st.drop(own[0])
+	} else if len(st.all) >= maxInAll {
+		st.drop(st.all[0])
+	}
+	st.all = append(st.all, s)
+	s.AfterEnd(func() {
+		st.mu.Lock()
+		defer st.mu.Unlock()
+		st.drop(s)
+	})
+	return name
+}
+
+func (st *Store) drop(s *Session) {
+	s.End()
+	st.all = slices.DeleteFunc(st.all, func(other *Session) bool { return other == s })
+}
+
+// Find is nil for a name that has no session, or no longer.
+func (st *Store) Find(name string) *Session {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.find(name)
+}
+
+// Take finds a session and ends it, so only one caller gets it.
+func (st *Store) Take(name string) *Session {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	s := st.find(name)
+	if s != nil {
+		st.drop(s)
+	}
+	return s
+}
+
+func (st *Store) find(name string) *Session {
+	key := sha256.Sum256([]byte(name))
+	if i := slices.IndexFunc(st.all, func(s *Session) bool { return s.key == key && s.life.Err() == nil }); i >= 0 {
+		return st.all[i]
+	}
+	return nil
+}
