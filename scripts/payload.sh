@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 out=${1:-bin/payload}/
 packed=${2:-pkg/node/payload/files}
 go build -ldflags '-s -w' -o "$out" \
-	./cmd/pause ./cmd/coredns ./cmd/ingress \
+	./cmd/pause ./cmd/coredns ./cmd/ingress ./cmd/dashboard \
 	github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2 \
 	github.com/containernetworking/plugins/plugins/{main/ptp,ipam/host-local,meta/portmap}
 crictl=$(go list -m -f '{{.Version}}' sigs.k8s.io/cri-tools)

@@ -60,7 +60,7 @@ func packPayload(from, to string) error {
 }
 
 func packer(program, architecture string, content []byte) (name string, pack func() ([]byte, error)) {
-	if !slices.Contains([]string{"pause", "coredns", "ingress"}, program) {
+	if !slices.Contains([]string{"pause", "coredns", "ingress", "dashboard"}, program) {
 		return fmt.Sprintf("%s.%x.zst", program, sha256.Sum256(content)), func() ([]byte, error) {
 			encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
 			if err != nil {

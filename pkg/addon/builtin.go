@@ -22,15 +22,20 @@ type filling struct {
 	Custom corefile.Corefile
 	// holdDNS leaves CoreDNS's objects as the cluster has them.
 	holdDNS bool
+	// DashboardPair is empty while that is off.
+	DashboardPair keyPair
+}
+
+// builtin is a file in package manifests.
+type builtin struct {
+	file         string
+	on, optional bool
 }
 
 // builtins renders the manifests in the binary.
 func builtins(values filling) ([]*addon, error) {
 	var addons []*addon
-	for _, builtin := range []struct {
-		file         string
-		on, optional bool
-	}{
+	for _, builtin := range append([]builtin{
 		{file: "bootstrap/00-rbac.yaml", on: true},
 		{file: "bootstrap/10-join.yaml", on: true},
 		// These may be new to a cluster whose webhooks are pods, and refuse all until those run.
@@ -40,7 +45,7 @@ func builtins(values filling) ([]*addon, error) {
 		{file: "bootstrap/addon-privilege.yaml", on: values.ClusterAdmin, optional: true},
 		{file: "bootstrap/" + coreDNSFile, on: !values.CoreDNS.Disabled},
 		{file: coreDNSFile, on: !values.CoreDNS.Disabled},
-	} {
+	}, values.Dashboard.files()...) {
 		objects, err := render(builtin.file, values)
 		if err != nil {
 			return nil, fmt.Errorf("the built-in addon %s: %w", builtin.file, err)

@@ -37,6 +37,7 @@ type Values struct {
 	// NetworkPolicy lets nodes read what they need to enforce it.
 	NetworkPolicy bool
 	CoreDNS       CoreDNS
+	Dashboard     Dashboard
 }
 
 // CoreDNS configures the built-in addon. Its zero value gives the defaults.

@@ -104,13 +104,13 @@ func (s *sources) look(ctx context.Context, full bool) (seen snapshot, paths []s
 		}
 	}
 	seen.ended = time.Now()
-	return seen, slices.Concat(paths, slices.DeleteFunc([]string{s.Corefile, s.Tokens.File}, func(p string) bool { return p == "" })), nil
+	return seen, slices.Concat(paths, slices.DeleteFunc([]string{s.Corefile, s.Tokens.File, s.Values.Dashboard.CertFile}, func(p string) bool { return p == "" })), nil
 }
 
 // builtins has the last good Corefile stand in for one that is refused. If this process
 // has seen none, that in the cluster stays, and the default is made if there is none.
 func (s *sources) builtins(ctx context.Context) ([]*addon, error) {
-	values := filling{Values: s.Values}
+	values := filling{Values: s.Values, DashboardPair: s.Values.Dashboard.readPair(s.filled.DashboardPair)}
 	var refused []*addon
 	if s.Corefile != "" && !s.Values.CoreDNS.Disabled {
 		if custom, err := corefile.Read(ctx, s.Corefile, s.Values.CoreDNS.Image == ""); err == nil {

@@ -35,7 +35,7 @@ func Run(args []string) int {
 		serverCommand(), agentCommand(), installCommand(), stopCommand(), resetCommand(), uninstallCommand(),
 		tokenCommand(), statusCommand(), kubectlCommand(), crictlCommand(), kubeconfigCommand(),
 		serversCommand(), snapshotCommand(), upgradeCommand(),
-		certCommand(), addonCommand(), imagesCommand(), configCommand(), doctorCommand(), labCommand(), userdataCommand(), versionCommand(),
+		certCommand(), addonCommand(), dashboardCommand(), imagesCommand(), configCommand(), doctorCommand(), labCommand(), userdataCommand(), versionCommand(),
 	)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		// After an unknown short flag, pflag quotes the whole argument: -token=SECRET.

@@ -49,7 +49,10 @@ func batteries() []Feature {
 
 // Batteries lists those that are on. One that would fight another CNI or a cloud's balancer is not.
 func (c Config) Batteries() []Feature {
-	return slices.DeleteFunc(batteries(), func(f Feature) bool {
+	return slices.DeleteFunc(append(batteries(), FeatureDashboard), func(f Feature) bool {
+		if f == FeatureDashboard {
+			return !c.Dashboard.IsOn()
+		}
 		return c.Addons.Disables(f) || f == FeaturePolicy && c.Network.Backend == BackendNone || f == FeatureServiceLB && c.CloudProvider == CloudExternal
 	})
 }

@@ -53,6 +53,7 @@ type Config struct {
 	Addons    Addons    `yaml:",inline"`
 	Network   Network   `yaml:",inline"`
 	CoreDNS   CoreDNS   `yaml:",inline"`
+	Dashboard Dashboard `yaml:",inline"`
 	API       API       `yaml:",inline"`
 	Datastore Datastore `yaml:",inline"`
 	Snapshots Snapshots `yaml:",inline"`

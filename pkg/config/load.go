@@ -60,6 +60,7 @@ func (c *Config) complete(found *mistakes, isServer bool) {
 		c.Datastore.check(between, c.Args.Etcd)
 		c.Snapshots.check(between, c.Datastore)
 		c.Election.check(between)
+		c.Dashboard.check(between, c.Addons)
 		between.judgeTogether(*c)
 	}
 	c.Remarks = found.remarks

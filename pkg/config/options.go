@@ -30,6 +30,7 @@ func groups() []group {
 		{"[Upstream's other flags](api.md#upstreams-other-flags)", true, false, argOptions()},
 		{"[Addons](addons.md)", true, false, addonOptions()},
 		{"[DNS](dns.md)", true, false, dnsOptions()},
+		{"[The dashboard](dashboard.md)", true, false, dashboardOptions()},
 	}
 }
 

@@ -23,6 +23,7 @@ func AddonOptions(c config.Config) addon.Options {
 				Disabled: c.Addons.Disables(config.FeatureCoreDNS), Replicas: c.CoreDNS.Replicas,
 				EnsureExists: c.CoreDNS.Mode == config.ModeEnsureExists, Image: c.CoreDNS.Image,
 			},
+			Dashboard: dashboardAddon(c),
 		},
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"appliance/pkg/controlplane/listener"
 	"appliance/pkg/controlplane/scheduler"
 	"appliance/pkg/controlplane/servers"
+	"appliance/pkg/dashboard/facts"
 	"appliance/pkg/join"
 	"appliance/pkg/join/link"
 	"appliance/pkg/lifecycle"
@@ -108,6 +109,9 @@ func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 			AuditPolicy: api.AuditPolicy, AuditLog: api.AuditLog,
 		},
 		RuntimeConfig: api.RuntimeConfig, FeatureGates: s.config.FeatureGates, Extra: s.config.Args.APIServer,
+	}
+	if s.has(config.FeatureDashboard) {
+		opts.Handlers[facts.Prefix] = s.dashboardFacts()
 	}
 	for _, mode := range api.Authorizers {
 		opts.Access.Modes = append(opts.Access.Modes, string(mode))

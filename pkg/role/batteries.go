@@ -64,7 +64,9 @@ func (s *server) runHelm(ctx context.Context, h *lifecycle.Handle, access *rest.
 
 // nodeBatteries leaves those that agents must know of, as each change of these has them start over.
 func nodeBatteries(on []config.Feature) []config.Feature {
-	return slices.DeleteFunc(slices.Clone(on), func(f config.Feature) bool { return f != config.FeatureStorage && f != config.FeaturePolicy })
+	return slices.DeleteFunc(slices.Clone(on), func(f config.Feature) bool {
+		return f != config.FeatureStorage && f != config.FeaturePolicy && f != config.FeatureDashboard
+	})
 }
 
 func (n *node) has(battery config.Feature) bool { return slices.Contains(n.batteries, battery) }

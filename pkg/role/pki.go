@@ -21,6 +21,9 @@ import (
 // Certificates describes those in the data directory, and those that the options name.
 func Certificates(c config.Config, now time.Time) ([]pki.Info, error) {
 	all, err := pki.Store(datadir.Dir(c.DataDir).PKI()).List(now)
+	if c.Dashboard.IsOn() {
+		all = append(all, pki.Describe(string(pki.Dashboard), pki.KindLeaf, dashboardAddon(c).CertFile, now)...)
+	}
 	for _, item := range filesOf(c).all() {
 		if slices.Contains([]supplied.Kind{supplied.Pair, supplied.CAs, supplied.FixedCAs}, item.Kind) && item.Files[0] != "" {
 			all = append(all, pki.Describe(item.Option, pki.KindOwn, item.Files[0], now)...)
@@ -51,6 +54,9 @@ func (s *server) leaves() []pki.Leaf {
 	})
 	if !s.config.DisableAgent {
 		leaves = append(leaves, pki.NodeLeaves(s.machine.name, s.machine.All)...)
+	}
+	if s.has(config.FeatureDashboard) {
+		leaves = append(leaves, s.dashboardLeaf())
 	}
 	return leaves
 }

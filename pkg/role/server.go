@@ -18,6 +18,7 @@ import (
 	"appliance/pkg/controlplane/listener"
 	"appliance/pkg/controlplane/scheduler"
 	"appliance/pkg/controlplane/servers"
+	"appliance/pkg/dashboard/reporter"
 	"appliance/pkg/join"
 	"appliance/pkg/join/link"
 	"appliance/pkg/join/token"
@@ -68,6 +69,9 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 	if !c.Datastore.IsExternal() {
 		components = slices.Insert(components, len(components)-1, lifecycle.Component{Name: "members", After: []string{"apiserver"}, Run: s.keepMembers})
 	}
+	if c.Dashboard.IsOn() {
+		components = slices.Insert(components, len(components)-1, lifecycle.Component{Name: "dashboard", After: []string{"control-plane"}, Run: s.runDashboard})
+	}
 	if !c.Addons.Disables(config.FeatureCoreDNS) && !c.Addons.Disables(config.FeatureAddonManager) {
 		components = append(components, lifecycle.Component{Name: "dns-spread", After: []string{"addons"}, Run: s.election.Lead(s.spreadDNS)})
 	}
@@ -85,6 +89,7 @@ type server struct {
 	roster   join.Roster
 	member   etcd.Member
 	tunnels  link.Tunnels
+	history  reporter.History
 
 	// These are set by the host component, which all others come after.
 	id                  string

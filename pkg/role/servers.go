@@ -79,6 +79,7 @@ func (s *server) agreed() ([]servers.Setting, error) {
 		{Option: "authorization-mode", Value: strings.Trim(fmt.Sprint(c.API.Authorizers), "[]")},
 		{Option: "addon-privilege", Value: string(c.Addons.Privilege)},
 		{Option: "what disable leaves on", Value: strings.Trim(fmt.Sprint(s.batteries), "[]")},
+		{Option: "whether dashboard-rbac is cluster-admin", Value: fmt.Sprint(c.Dashboard.IsAdmin())},
 		{Option: "leader-elect", Value: fmt.Sprint(c.Election.On)},
 		{Option: "service-account-key-file", Value: signer},
 	}, nil

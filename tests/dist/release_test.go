@@ -101,7 +101,7 @@ func TestReleasedProgramsAreStaticAndOfOneArchitecture(t *testing.T) {
 				t.Error("runc has no libseccomp")
 			}
 		}
-		expectSame(t, "the binary", names, strings.Fields("appliance containerd-shim-runc-v2 coredns crictl host-local ingress pause portmap ptp runc"))
+		expectSame(t, "the binary", names, strings.Fields("appliance containerd-shim-runc-v2 coredns crictl dashboard host-local ingress pause portmap ptp runc"))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,6 +34,8 @@ type Options struct {
 	Socket, Namespace, Snapshotter, Root string
 	// Dir holds the user's archives.
 	Dir string
+	// Unused names the built-in images to leave out.
+	Unused []string
 	// Record, if set, gets the routes of Add and List.
 	Record *status.Recorder
 }
@@ -113,7 +116,7 @@ func importBuiltin(ctx context.Context, store store, vital bool) error {
 		return err
 	}
 	for _, file := range files {
-		if vital != (file.Name == "pause" || file.Name == "coredns") {
+		if vital != (file.Name == "pause" || file.Name == "coredns") || slices.Contains(store.Unused, file.Name) {
 			continue
 		}
 		if _, err := store.ensure(ctx, archive{name: "builtin/" + file.Name, version: file.Digest, open: file.Open, vital: vital}); err != nil {

@@ -1,0 +1,58 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/distribution/reference"
+)
+
+// FeatureDashboard is off unless it is enabled.
+const FeatureDashboard Feature = "dashboard"
+
+// Dashboard configures the built-in addon.
+type Dashboard struct {
+	Enable []Feature `yaml:"enable"`
+	RBAC   Rights    `yaml:"dashboard-rbac,omitempty"`
+	Image  string    `yaml:"dashboard-image,omitempty"`
+}
+
+// Rights are those of the dashboard's own account.
+type Rights string
+
+// The rights. None given is the first.
+const (
+	RightsMinimal      Rights = "minimal"
+	RightsClusterAdmin Rights = "cluster-admin"
+)
+
+// IsOn tells whether it is enabled.
+func (d Dashboard) IsOn() bool { return slices.Contains(d.Enable, FeatureDashboard) }
+
+// IsAdmin tells whether it is on, and lends the admin's rights.
+func (d Dashboard) IsAdmin() bool { return d.IsOn() && d.RBAC == RightsClusterAdmin }
+
+func dashboardOptions() []option {
+	return []option{
+		list("enable", "`name` of a part to turn on: dashboard",
+			func(c *Config) *[]Feature { return &c.Dashboard.Enable }, oneOf("a part that can be enabled", FeatureDashboard)),
+		scalar("dashboard-rbac", "`rights` of the dashboard's own account: minimal, or cluster-admin, which anyone who reaches it can then use (default: minimal)",
+			func(c *Config) *Rights { return &c.Dashboard.RBAC }, oneOf("a set of rights", RightsMinimal, RightsClusterAdmin)),
+		scalar("dashboard-image", "`image` to run in place of the built-in dashboard",
+			func(c *Config) *string { return &c.Dashboard.Image }, parseDashboardImage),
+	}
+}
+
+func parseDashboardImage(text string) (string, error) {
+	if _, err := reference.ParseDockerRef(text); err != nil {
+		return "", fmt.Errorf("%q is not an image's name; write one like registry.example.com/dashboard:1", text)
+	}
+	return text, nil
+}
+
+func (d Dashboard) check(found *placed, addons Addons) {
+	if d.IsOn() && addons.Disables(FeatureAddonManager) {
+		found.add("enable", errors.New("the dashboard is an addon, and addon-manager is disabled; leave out one of the two"))
+	}
+}

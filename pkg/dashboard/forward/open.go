@@ -1,0 +1,93 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	retryAfter = time.Second
+	// farewell is the time that the API has to dismiss the guest.
+	farewell = 10 * time.Second
+)
+
+// Options configures Open.
+type Options struct {
+	Port uint16
+	// Role is the ClusterRole of whoever follows the link.
+	Role string
+	// Lifetime is the port's and the token's. Patience is how long the pod may take to be ready.
+	Lifetime, Patience time.Duration
+	// Show gets the link. Tell gets what is waited for, and why a connection has failed.
+	Show func(Link) error
+	Tell func(error)
+}
+
+// Open forwards the port until ctx ends or its lifetime does, and leaves nothing behind.
+func (c Cluster) Open(ctx context.Context, opts Options) (err error) {
+	if err := opts.retry(ctx, func(ctx context.Context) error { _, err := c.ReadyPod(ctx); return err }); err != nil {
+		return err
+	}
+	port, err := Listen(opts.Port)
+	if err != nil {
+		return err
+	}
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	ctx, stop := context.WithTimeout(ctx, opts.Lifetime)
+	defer stop()
+	serving.Go(func() { c.Serve(ctx, port, opts.Tell) })
+
+	if err := c.Sweep(ctx); err != nil {
+		return err
+	}
+	guest, err := c.Admit(ctx, opts.Role, opts.Lifetime)
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+		defer cancel()
+		if left := c.Dismiss(ctx, guest); left != nil {
+			err = errors.Join(err, fmt.Errorf("the account %s stays until its token has expired, and this command runs again: %w", guest.name, left))
+		}
+	}()
+	if err != nil {
+		return err
+	}
+	var link Link
+	if err := opts.retry(ctx, func(ctx context.Context) (err error) { link, err = c.Link(ctx, port, guest); return err }); err != nil {
+		return err
+	}
+	if err := opts.Show(link); err != nil {
+		return err
+	}
+	if <-ctx.Done(); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		opts.Tell(fmt.Errorf("the port is closed, as its --ttl of %s is over", opts.Lifetime))
+	}
+	return nil
+}
+
+// retry is for what a pod that has just started may fail at.
+func (o Options) retry(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, o.Patience)
+	defer cancel()
+	for last := error(nil); ; {
+		err := try(ctx)
+		switch {
+		case err == nil || errors.Is(err, ErrOff) || errors.Is(err, syscall.ECONNREFUSED):
+			return err
+		case last != nil && ctx.Err() != nil:
+			return last
+		case last == nil:
+			o.Tell(fmt.Errorf("waiting, as %w", err))
+		}
+		last = err
+		select {
+		case <-ctx.Done():
+			return last
+		case <-time.After(retryAfter):
+		}
+	}
+}

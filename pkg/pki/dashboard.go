@@ -1,0 +1,16 @@
+package pki
+
+import "crypto/x509"
+
+// Dashboard is the certificate of the dashboard's pod. A server has it only while that is enabled.
+const Dashboard Name = "dashboard"
+
+// DashboardLeaf serves a Service in its namespace, and one more name. Its key goes into a
+// Secret, so none of those may be a name or an address of the API.
+func DashboardLeaf(service, namespace, clusterDomain, other string) Leaf {
+	inside := service + "." + namespace
+	return Leaf{
+		Name: Dashboard, Signer: ClusterCA, User: service, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		Hosts: []string{inside, inside + ".svc", inside + ".svc." + clusterDomain, other}, Lifetime: DefaultLifetime, Chained: true,
+	}
+}
