@@ -3,11 +3,12 @@
 #   scripts/guest.sh FILE... -- COMMAND...
 #
 # The guest is Debian 12 with its own kernel, systemd and cgroup v2, and has no
-# network. The files are in /opt, which is on the command's PATH.
+# network. The files are in /opt, which is on the command's PATH. GUEST_IMAGE=browser
+# gives one with Chromium.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-image=.tools/guest
-scripts/image.sh guest
+image=.tools/${GUEST_IMAGE:-guest}
+scripts/image.sh "${GUEST_IMAGE:-guest}"
 
 work=$(mktemp -d "$PWD/.tools/guest.XXXXXX")
 trap 'rm -rf --one-file-system "$work"' EXIT
@@ -22,8 +23,8 @@ shift
 echo 'PATH=/opt:$PATH HOME=/root' "${@@Q}" >"$work/opt/command"
 tar -cf "$work/opt.tar" -C "$work/opt" .
 
-TMPDIR=$work scripts/qemu.sh $image -smp "$(nproc)" -m 6G -nic none -no-reboot \
-	-drive file=$image/disk,format=raw,if=virtio,snapshot=on -drive "file=$work/opt.tar,format=raw,if=virtio,readonly=on" \
+TMPDIR=$work scripts/qemu.sh "$image" -smp "$(nproc)" -m 6G -nic none -no-reboot \
+	-drive "file=$image/disk,format=raw,if=virtio,snapshot=on" -drive "file=$work/opt.tar,format=raw,if=virtio,readonly=on" \
 	-serial "file:$work/console" -serial stdio -serial "file:$work/status"
 status=$(tr -d '\r' <"$work/status")
 if [[ -z $status ]]; then

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Makes a guest's kernel and disk in .tools/, unless they are there: scripts/image.sh guest|vm
+# Makes a guest's kernel and disk in .tools/, unless they are there: scripts/image.sh guest|browser|vm
 #
-# Both are Debian 12 with systemd and cgroup v2. `guest` runs one command and has no
-# network; `vm` is a blank machine with cloud-init and SSH.
+# All are Debian 12 with systemd and cgroup v2. `guest` runs one command and has no
+# network; `browser` is that with Chromium; `vm` is a blank machine with cloud-init and SSH.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
-image=.tools/${1:?usage: scripts/image.sh guest|vm}
+image=.tools/${1:?usage: scripts/image.sh guest|browser|vm}
 [[ ! -d $image ]] || exit 0
 
 mkdir -p .tools
@@ -20,7 +20,7 @@ bootstrap() {
 }
 
 guest() {
-	bootstrap
+	bootstrap "${1:-}"
 	# The first serial port is the kernel's, the second the command's, and the
 	# third takes its status.
 	cat >"$root/etc/systemd/system/command.service" <<-'UNIT'
@@ -36,6 +36,8 @@ guest() {
 	UNIT
 	ln -s ../command.service "$root/etc/systemd/system/multi-user.target.wants/"
 }
+
+browser() { guest chromium,fonts-liberation; }
 
 vm() {
 	bootstrap cloud-init,ifupdown,isc-dhcp-client,openssh-server,sudo,curl,e2fsprogs,util-linux-extra

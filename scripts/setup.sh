@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target lacks: scripts/setup.sh build|run|test|long|guest|vm|vagrant|lint|test-dist|dist ARCH...
+# Installs what a make target lacks: scripts/setup.sh build|run|test|long|dashboard|guest|vm|vagrant|lint|test-dist|dist ARCH...
 #
 # System programs come from apt. Go, golangci-lint, nfpm, other architectures'
 # libseccomp and the busybox for test images go into .tools/.
@@ -113,6 +113,7 @@ long)
 		micromamba create -q -y -p "$tools/seaweedfs" -c conda-forge seaweedfs=4.18
 	fi
 	;;
+dashboard) need chromium:chromium /usr/share/fonts/truetype/liberation:fonts-liberation ;;
 guest) need "${guest[@]}" ;;
 vm) need "${guest[@]}" ip:iproute2 dnsmasq:dnsmasq-base genisoimage:genisoimage ssh:openssh-client git:git ;;
 vagrant) need vagrant:vagrant /usr/share/doc/vagrant-libvirt:vagrant-libvirt /etc/libvirt/qemu.conf:libvirt-daemon-system qemu-img:qemu-utils ;;
@@ -123,7 +124,7 @@ dist)
 	;;
 test-dist) need rpm:rpm git:git curl:curl wget:wget ;;
 *)
-	echo "usage: scripts/setup.sh build|run|test|long|guest|vm|vagrant|lint|test-dist|dist ARCH..." >&2
+	echo "usage: scripts/setup.sh build|run|test|long|dashboard|guest|vm|vagrant|lint|test-dist|dist ARCH..." >&2
 	exit 2
 	;;
 esac
