@@ -2,7 +2,7 @@
 # Installs what a make target lacks: scripts/setup.sh build|run|test|long|guest|vm|vagrant|lint|test-dist|dist ARCH...
 #
 # System programs come from apt. Go, golangci-lint, nfpm, other architectures'
-# libseccomp and the busybox for test images go into .tools/.
+# libseccomp and the tests' busybox and registry go into .tools/.
 set -euo pipefail
 
 cd "$(dirname "$0")/.."
@@ -51,18 +51,19 @@ need_go() {
 	hash -r
 }
 
-# Installing the package would push out the machine's own busybox.
-need_busybox() {
-	[[ -x $tools/busybox ]] && return
-	local work=$tools/busybox.new
+# unpack PROGRAM PACKAGE takes one program out of a package. Installing these would
+# push out the machine's own busybox, and start a registry on it.
+unpack() {
+	[[ -x $tools/$1 ]] && return
+	local work=$tools/$1.new
 	rm -rf "$work"
 	mkdir -p "$work"
 	(
 		cd "$work"
-		apt-get download -q busybox-static 2>/dev/null || { "${sudo[@]}" apt-get update -q && apt-get download -q busybox-static; }
+		apt-get download -q "$2" 2>/dev/null || { "${sudo[@]}" apt-get update -q && apt-get download -q "$2"; }
 		dpkg-deb -x ./*.deb .
 	)
-	find "$work" -type f -path '*/bin/busybox' -exec mv {} "$tools/busybox" ';'
+	find "$work" -type f -path "*/bin/$1" -exec mv {} "$tools/$1" ';'
 	rm -rf "$work"
 }
 
@@ -129,7 +130,11 @@ test-dist) need rpm:rpm git:git curl:curl wget:wget ;;
 esac
 need_go
 case $1 in
-run | test | test-dist | vm) need_busybox ;;
+run | test-dist | vm) unpack busybox busybox-static ;;
+test)
+	unpack busybox busybox-static
+	unpack docker-registry docker-registry
+	;;
 dist) need_nfpm ;;
 lint) need_golangci_lint ;;
 esac

@@ -37,6 +37,7 @@ func eachHasOnlyItsRights(t *testing.T, h *testhost.Host) {
 		{"x-xxxx", "GET", "/readyz", ""},
 		{"--xxxx", "GET", "/apis", ""},
 		{"--xxxx", "GET", "/api/v1/services", ""},
+		{"---x-x", "GET", "/api/v1/pods", ""},
 		{"---xxx", "GET", "/api/v1/nodes", ""},
 		{"--xx--", "PATCH", "/api/v1/nodes/own", label},
 		{"------", "PATCH", "/api/v1/nodes/own", `{"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}}`},

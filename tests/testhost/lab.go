@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,6 +22,9 @@ const (
 )
 
 var busybox = flag.String("busybox", "", "absolute path of a static busybox, for test images")
+
+// Tool is the path of a program that lies beside busybox.
+func Tool(name string) string { return filepath.Join(filepath.Dir(*busybox), name) }
 
 // Busybox is an image with the given tag.
 func Busybox(t testing.TB, tag string) assemble.Image {
@@ -126,4 +131,14 @@ func (h *Host) Until(args ...string) (output string) {
 		return nil
 	})
 	return output
+}
+
+// Neighbour makes a host on the network of the host's lab, which is no part of its cluster.
+func (h *Host) Neighbour(address string) *Host {
+	h.t.Helper()
+	other := New(h.t)
+	h.Machine().Run("nsenter", "--net="+labDir+"switch", "ip", "link", "add", fmt.Sprint("port", other.holder), "up", "master", "switch",
+		"type", "veth", "peer", "name", "eth0", "netns", fmt.Sprint(other.holder))
+	other.Run("sh", "-ec", "ip link set lo up; ip link set eth0 up; ip address add "+address+"/24 dev eth0")
+	return other
 }

@@ -53,6 +53,9 @@ func showEnd(t testing.TB, path, log string) {
 // PID is the process's id.
 func (p *Process) PID() int { return p.process.Pid }
 
+// Exited is closed once it has ended.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
 // Log is all that the process has printed.
 func (p *Process) Log() string {
 	text, err := os.ReadFile(p.logPath)
