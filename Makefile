@@ -21,11 +21,11 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # concurrent and import little.
 RACE := appliance/pkg/lifecycle appliance/pkg/logging appliance/pkg/status
 
-# $(call on-test-hosts,PACKAGE,FLAGS) runs a suite against the built binary: as root
-# here or, with GUEST=1, in a QEMU guest.
+# $(call on-test-hosts,PACKAGE,FLAGS,FILES) runs a suite against the built binary: as root
+# here or, with GUEST=1, in a QEMU guest that gets the files.
 ifdef GUEST
 on-test-hosts = scripts/setup.sh guest && go test -vet=off -c -o bin/suite $(1) && \
-	$(SUDO) scripts/guest.sh bin/suite bin/appliance .tools/busybox $(wildcard bin/stock/*) -- \
+	$(SUDO) scripts/guest.sh bin/suite bin/appliance .tools/busybox .tools/docker-registry $(3) -- \
 	suite -test.v $(2) -test.timeout=0 -patience=15m -binary=/opt/appliance -busybox=/opt/busybox
 else
 on-test-hosts = go test -vet=off -count=1 -v $(if $(SUDO),-exec $(SUDO)) $(1) $(2) \
@@ -34,7 +34,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-vm vagrant bench fuzz docs vet lint clean
+.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-policies test-vm vagrant bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -82,6 +82,12 @@ test-faults: build
 	@scripts/setup.sh test
 	$(call on-test-hosts,./tests/faults,-test.timeout=0 $(FAULTS))
 
+# The tests of SCTP would have this machine's kernel load a module.
+test-policies: build
+	@scripts/setup.sh test
+	scripts/upstream.sh '$(LDFLAGS)'
+	$(call on-test-hosts,./tests/upstream,-test.timeout=0 '-focus=$(or $(RUN),Netpol)' $(if $(GUEST),,-skip=SCTP),.tools/e2e.test .tools/agnhost)
+
 test-vm: build $(if $(VAGRANT),vagrant)
 	@scripts/setup.sh vm
 	$(SUDO) scripts/image.sh vm
@@ -103,7 +109,7 @@ bench: build
 	@scripts/setup.sh test
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/ $(addprefix k8s.io/kubernetes/cmd/kube-,apiserver controller-manager scheduler)
 	go build -ldflags '$(LDFLAGS)' -o bin/stock/etcd go.etcd.io/etcd/server/v3
-	$(call on-test-hosts,./tests/bench,-test.timeout=120m -test.run='^$$' -test.bench='$(or $(RUN),.)' -test.benchtime=1x -rounds=$(ROUNDS) -stock='$(if $(GUEST),/opt,$(CURDIR)/bin/stock)')
+	$(call on-test-hosts,./tests/bench,-test.timeout=120m -test.run='^$$' -test.bench='$(or $(RUN),.)' -test.benchtime=1x -rounds=$(ROUNDS) -stock='$(if $(GUEST),/opt,$(CURDIR)/bin/stock)',bin/stock/*)
 
 fuzz:
 	@scripts/setup.sh build

@@ -91,7 +91,7 @@ func megabytes(b *testing.B, pid int, file, field string) float64 {
 	return kibibytes * 1024 / 1e6
 }
 
-func median[S sample | nodeSample | agentSample | addonSample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
+func median[S sample | nodeSample | agentSample | addonSample | batterySample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
 	var values []float64
 	for _, s := range samples {
 		values = append(values, figure(s))
