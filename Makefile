@@ -25,7 +25,7 @@ RACE := appliance/pkg/lifecycle appliance/pkg/logging appliance/pkg/status
 # here or, with GUEST=1, in a QEMU guest that gets the files.
 ifdef GUEST
 on-test-hosts = scripts/setup.sh guest && go test -vet=off -c -o bin/suite $(1) && \
-	$(SUDO) scripts/guest.sh bin/suite bin/appliance .tools/busybox .tools/docker-registry $(3) -- \
+	$(SUDO) env GUEST_IMAGE=$(GUEST_IMAGE) scripts/guest.sh bin/suite bin/appliance .tools/busybox .tools/docker-registry $(3) -- \
 	suite -test.v $(2) -test.timeout=0 -patience=15m -binary=/opt/appliance -busybox=/opt/busybox
 else
 on-test-hosts = go test -vet=off -count=1 -v $(if $(SUDO),-exec $(SUDO)) $(1) $(2) \
@@ -34,7 +34,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-policies test-vm vagrant bench fuzz docs vet lint clean
+.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-dashboard test-policies test-vm vagrant bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -81,6 +81,14 @@ long: build
 test-faults: build
 	@scripts/setup.sh test
 	$(call on-test-hosts,./tests/faults,-test.timeout=0 $(FAULTS))
+
+# BENCH=. adds the benchmark, and FLAGS=-screenshots=DIR keeps a picture of each page.
+test-dashboard: GUEST_IMAGE = browser
+test-dashboard: build
+	@scripts/setup.sh test
+	@$(if $(GUEST),,scripts/setup.sh dashboard)
+	$(call on-test-hosts,./tests/dashboard,-test.timeout=60m -test.run='$(RUN)' -test.bench='$(BENCH)' -test.benchtime=1x $(FLAGS) \
+		'-dashboard=$(if $(GUEST),/opt,$(CURDIR)/bin/payload)/dashboard',bin/payload/dashboard)
 
 # The tests of SCTP would have this machine's kernel load a module.
 test-policies: build

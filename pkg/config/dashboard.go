@@ -14,8 +14,8 @@ const FeatureDashboard Feature = "dashboard"
 // Dashboard configures the built-in addon.
 type Dashboard struct {
 	Enable []Feature `yaml:"enable"`
-	RBAC   Rights    `yaml:"dashboard-rbac,omitempty"`
-	Image  string    `yaml:"dashboard-image,omitempty"`
+	RBAC   Rights    `yaml:"dashboard-rbac"`
+	Image  string    `yaml:"dashboard-image"`
 }
 
 // Rights are those of the dashboard's own account.

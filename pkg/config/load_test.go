@@ -100,7 +100,7 @@ func TestLoad(t *testing.T) {
 				"cluster-dns: 10.43.0.10\ncluster-domain: Edge.Test.\ncoredns-replicas: '3'\ncoredns-mode: ensureexists\n" +
 				"coredns-corefile: /c\ncoredns-image: dns:1@sha256:" + strings.Repeat("0", 64)),
 			func(c *Config) {
-				c.Addons = Addons{"/a", time.Hour, PrivilegeClusterAdmin, []Feature{FeatureCoreDNS, FeatureAddonManager}}
+				c.Addons = Addons{"/a", time.Hour, PrivilegeClusterAdmin, []Feature{FeatureCoreDNS, FeatureAddonManager}, false, false}
 				c.CoreDNS = CoreDNS{3, ModeEnsureExists, "/c", "dns:1@sha256:" + strings.Repeat("0", 64)}
 				c.TokenAuthFile, c.Network.DNS, c.Network.Domain = "/t", netip.MustParseAddr("10.43.0.10"), "edge.test"
 			},

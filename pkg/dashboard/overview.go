@@ -13,7 +13,7 @@ import (
 // The first page shows at most so many of each.
 const (
 	shownFailures = 15
-	shownWarnings = 8
+	shownWarnings = 6
 	shownNodes    = 12
 )
 

@@ -22,8 +22,8 @@ type plot struct {
 	// IsCurrent is false if the last sample is old, or there is none.
 	IsCurrent, IsHigh bool
 	Percent           int
-	// Span is the time that its width stands for.
-	Span string
+	// Minutes is the time that its width stands for.
+	Minutes int
 	// Line and Area are SVG paths.
 	Line, Area string
 
@@ -38,11 +38,11 @@ func plotOf(label string, samples []facts.Sample, now time.Time, capacity float6
 	end := samples[len(samples)-1]
 	p.last, p.IsCurrent = used(end), now.Sub(end.At) <= longestGap
 	p.Percent = int(math.Round(100 * p.last / capacity))
-	if p.IsHigh = p.Percent >= highUse; p.IsCurrent {
+	if p.IsHigh = p.IsCurrent && p.Percent >= highUse; p.IsCurrent {
 		now = end.At
 	}
 	span := max(now.Sub(samples[0].At), time.Minute)
-	p.Span = roughly(span)
+	p.Minutes = int(math.Round(span.Minutes()))
 
 	var line, area strings.Builder
 	for from, to := 0, 1; from < len(samples); from, to = to, to+1 {

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -87,6 +88,11 @@ func (o tour) requestsAreChecked(s *site) {
 	contains(t, log.header.Get("Content-Type")+log.header.Get("X-Content-Type-Options")+log.body, "text/plain", "nosniff", markup)
 
 	cookie := client.Jar.Cookies(&url.URL{Scheme: "https", Host: "127.0.0.1"})[0]
+	endless, err := client.Get(direct + "/pods/shop/" + s.podOf("sensor") + "/log.txt?container=sensor")
+	testhost.Must(t, err)
 	expect("signing out", ask(t, client, "/sign-out", form(csrf, "")), http.StatusSeeOther)
+	// The log has to end with the session.
+	_, err = io.Copy(io.Discard, endless.Body)
+	testhost.Must(t, errors.Join(err, endless.Body.Close()))
 	expect("its cookie afterwards", ask(t, client, "/", nil, "Cookie", cookie.String()), http.StatusSeeOther)
 }

@@ -14,9 +14,10 @@ const forwardedAt = "127.0.0.1:9443"
 func TestInALab(t *testing.T) {
 	node := testhost.NewLab(t, "enable: [dashboard]\nschedulable: true\ncoredns-replicas: 1\n")
 	apply(t, node, shop)
-	_, link := forward(node)
 	relay(t, node)
-	s := &site{browser: newBrowser(t, node.Machine()), host: node, link: link}
+	// The link expires, so the browser starts first.
+	s := &site{browser: newBrowser(t, node.Machine()), host: node}
+	_, s.link = forward(node)
 	s.runSteps(t, sharedSteps)
 }
 

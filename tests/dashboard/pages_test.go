@@ -237,6 +237,9 @@ func (o tour) joinCommandIsWhole(s *site) {
 }
 
 func (o tour) commandSignsOut(s *site) {
+	// This is as a command that was killed leaves it.
+	apply(s.t, s.host, `{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "dashboard-guest-left", "namespace": "kube-system",
+		"labels": {"appliance.local/dashboard-guest": "true"}, "annotations": {"appliance.local/expires": "2020-01-01T00:00:00Z"}}}`)
 	second, link := forward(s.host, "--port=0", "--read-only")
 	s.open(link)
 	s.see("#etcd", "1 member")

@@ -69,7 +69,7 @@ func (r *rig) startPod() {
 	h.Write(accountDir+"token", h.Kubectl("create", "token", "-n", facts.Namespace, pod.ServiceAccountName))
 	content, err := os.ReadFile(*program)
 	testhost.Must(t, err)
-	// A program that was just written can't be run while a child of this process has it open.
+	// The copy is run, as a child of this process may still have the first open for writing.
 	h.Write("/run/dashboard", string(content))
 	h.Run("install", "/run/dashboard", "/run/bin/dashboard")
 
@@ -95,7 +95,7 @@ func (r *rig) client() *http.Client {
 	jar, err := cookiejar.New(nil)
 	testhost.Must(r.t, err)
 	return &http.Client{
-		Jar: jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Timeout: testhost.Patience(), Jar: jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			DialContext: r.host.Dial, ForceAttemptHTTP2: true,
 			TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: facts.Name + "." + facts.Namespace + ".svc"},

@@ -6,6 +6,7 @@ const colours = /\x1b\[[0-9;]*[A-Za-z]/g;
 
 function show(text, tone) {
   const state = document.getElementById("log-state");
+  if (state.textContent === text) return;
   state.textContent = text;
   state.className = "badge " + tone;
 }
@@ -45,8 +46,9 @@ export async function followLog(log) {
       if (answer.redirected) return location.reload();
       refuse(answer.ok ? "" : await answer.text());
       if (answer.ok) {
-        show("Live", "good");
-        await read(log, answer.body);
+        // The log of a container that has ended is over at once, each time.
+        const lasts = setTimeout(show, 1000, "Live", "good");
+        await read(log, answer.body).finally(() => clearTimeout(lasts));
       }
       show(answer.ok ? "Ended" : "Not available", "plain");
     } catch {

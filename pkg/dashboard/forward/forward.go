@@ -137,13 +137,14 @@ func (c Cluster) carry(ctx context.Context, conn net.Conn) error {
 	headers.Set(corev1.PortHeader, strconv.Itoa(facts.Port))
 	headers.Set(corev1.PortForwardRequestIDHeader, "0")
 	headers.Set(corev1.StreamType, corev1.StreamTypeError)
-	_, unopened := tunnel.CreateStream(headers)
+	failures, unopened := tunnel.CreateStream(headers)
 	headers.Set(corev1.StreamType, corev1.StreamTypeData)
 	data, err := tunnel.CreateStream(headers)
 	if err = cmp.Or(unopened, err); err != nil {
 		return fmt.Errorf("reaching the pod %s: %w", pod, err)
 	}
 	// A browser breaks connections off as it likes, so how one ends is no news.
+	go func() { _, _ = io.Copy(io.Discard, failures) }()
 	ended := make(chan struct{}, 2)
 	go func() { _, _ = io.Copy(data, conn); ended <- struct{}{} }()
 	go func() { _, _ = io.Copy(conn, data); ended <- struct{}{} }()
