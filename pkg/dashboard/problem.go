@@ -44,7 +44,7 @@ func problemOf(err error) *problem {
 	case kube.IsDown(err):
 		p.Kind, p.Title, p.Remedy = "down", "The API is not answering", "On a server, `appliance status` tells why."
 	case p.status == http.StatusForbidden:
-		p.Kind, p.Title, p.Remedy = "forbidden", "You don't have the right to this", "The cluster's admin can give you a role that has it."
+		p.Kind, p.Title, p.Remedy = "forbidden", "You don't have the right to this", "The cluster's admin can give you a role."
 	case p.status == http.StatusNotFound:
 		p.Kind, p.Title, p.Remedy = "missing", "It isn't there", "It may have been deleted."
 	case p.status == http.StatusConflict:

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -118,12 +119,17 @@ func rightsAreMinimal(t *testing.T, h *testhost.Host) {
 }
 
 func secretFollowsTheCertificate(t *testing.T, h *testhost.Host) {
-	before := own(h, "secret", `.data.tls\.crt`)
-	h.Run("appliance", "cert", "renew", "dashboard")
-	testhost.Eventually(t, "the Secret to be renewed", func() error {
-		if own(h, "secret", `.data.tls\.crt`) == before {
-			return errors.New("it is as it was")
-		}
-		return nil
-	})
+	stored := func(extension string) string {
+		return base64.StdEncoding.EncodeToString(h.Read("/var/lib/appliance/pki/dashboard." + extension))
+	}
+	for _, command := range []string{"renew dashboard", "rotate-ca"} {
+		before := stored("crt")
+		h.Run(strings.Fields("appliance cert " + command)...)
+		testhost.Eventually(t, "the Secret to follow "+command, func() error {
+			if now := stored("crt"); now == before || own(h, "secret", `.data.tls\.crt`) != now || own(h, "secret", `.data.tls\.key`) != stored("key") {
+				return errors.New("it lacks the new pair")
+			}
+			return nil
+		})
+	}
 }

@@ -60,10 +60,12 @@ func BenchmarkPods(b *testing.B) {
 		}
 	}
 	b.ReportMetric(0, "ns/op")
-	for _, c := range contenders {
+	for i, c := range contenders {
 		slices.Sort(c.times)
 		b.Logf("%s: median %.0f ms, from %.0f to %.0f", c.name, c.times[rounds/2], c.times[0], c.times[rounds-1])
-		b.ReportMetric(c.times[rounds/2]/contenders[0].times[rounds/2], c.name+"/api-list")
+		if i > 0 {
+			b.ReportMetric(c.times[rounds/2]/contenders[0].times[rounds/2], c.name+"/api-list")
+		}
 	}
 	time.Sleep(idleAfter)
 	b.ReportMetric(fresh, "fresh-rss-MB")

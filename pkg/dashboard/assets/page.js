@@ -48,6 +48,8 @@ document.addEventListener("keydown", (event) => {
 
 addEventListener("hashchange", useLink);
 useLink();
+// Or a typed number would go in front of the old one.
+document.getElementById("replicas")?.select();
 // On a phone, these rows scroll sideways.
 for (const current of document.querySelectorAll("nav [aria-current]")) {
   current.parentNode.scrollLeft = current.offsetLeft - innerWidth / 3;
