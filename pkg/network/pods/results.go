@@ -17,8 +17,10 @@ type Link struct {
 }
 
 // Links lists this node's. They are known here before a pod's first container starts, and to the API only after its last.
-func Links() (all []Link) {
-	paths, _ := filepath.Glob(filepath.Join(ResultsDir, Name+"-*")) // only the pattern could be wrong
+func Links() []Link { return linksIn(ResultsDir) }
+
+func linksIn(dir string) (all []Link) {
+	paths, _ := filepath.Glob(filepath.Join(dir, Name+"-*")) // only the pattern could be wrong
 	for _, path := range paths {
 		var record struct {
 			NetNS   string
