@@ -49,6 +49,10 @@ func newProxy() *proxy {
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	to := p.table.Load().find(r.Host, r.URL.Path)
 	switch {
+	// With http:a for its target, a request has no path here, and has one for the pod.
+	case r.URL.Opaque != "":
+		http.Error(w, "the request's target is not a path", http.StatusBadRequest)
+		return
 	case to == nil:
 		http.Error(w, "no Ingress has a rule for this host and path", http.StatusNotFound)
 		return
@@ -59,6 +63,10 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the Service has no ready pod", http.StatusServiceUnavailable)
 		return
 	}
+	// After this upgrade, a client could send the pod any path and any header.
+	if strings.Contains(strings.ToLower(r.Header.Get("Upgrade")), "h2c") {
+		r.Header.Del("Upgrade")
+	}
 	kind := to.protocol
 	// gRPC works over nothing else, while gRPC-Web is plain HTTP.
 	if media := r.Header.Get("Content-Type"); kind == plain && r.ProtoMajor == 2 && (media == "application/grpc" || strings.HasPrefix(media, "application/grpc+")) {
@@ -67,31 +75,41 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if kind == cleartextHTTP2 && r.Header.Get("Upgrade") != "" {
 		kind = plain
 	}
-	// Without this, an answer that begins early cuts the request's body short.
-	_ = http.NewResponseController(w).EnableFullDuplex()
+	r, answering := duplex(w, r)
 	(&httputil.ReverseProxy{
 		Transport: balancer{to, p.transports[kind]},
 		Rewrite: func(r *httputil.ProxyRequest) {
 			if r.Out.URL.Scheme = "http"; kind == secure {
 				r.Out.URL.Scheme = "https"
 			}
-			// The proxy has dropped parts that Go can't parse. No rule depends on the query.
-			r.Out.URL.RawQuery = r.In.URL.RawQuery
-			for name := range r.Out.Header {
-				if strings.HasPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "x-forwarded-") {
-					r.Out.Header.Del(name)
-				}
-			}
-			r.SetXForwarded()
-			r.Out.Header.Set("X-Real-Ip", r.Out.Header.Get("X-Forwarded-For"))
+			forward(r)
 		},
+		ModifyResponse: func(*http.Response) error { answering(); return nil },
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			answering()
 			if !errors.Is(err, context.Canceled) {
 				log.Printf("%s: %v", to.name, err)
 			}
 			http.Error(w, "the Service's pod gave no answer", http.StatusBadGateway)
 		},
 	}).ServeHTTP(w, r)
+}
+
+// forward leaves a client no say in where a request seems to come from, or to go.
+func forward(r *httputil.ProxyRequest) {
+	// A backend may also take /admin/../public for a part of /admin.
+	if whole := r.In.URL.Path + "/"; strings.Contains(whole, "/../") || strings.Contains(whole, "/./") {
+		r.Out.URL.Path, r.Out.URL.RawPath = resolved(r.In.URL.Path), ""
+	}
+	// The proxy has dropped parts that Go can't parse. No rule depends on the query.
+	r.Out.URL.RawQuery = r.In.URL.RawQuery
+	for name := range r.Out.Header {
+		if spelled := strings.ReplaceAll(strings.ToLower(name), "_", "-"); strings.HasPrefix(spelled, "x-forwarded-") || spelled == "x-real-ip" {
+			r.Out.Header.Del(name)
+		}
+	}
+	r.SetXForwarded()
+	r.Out.Header.Set("X-Real-Ip", r.Out.Header.Get("X-Forwarded-For"))
 }
 
 // balancer takes a backend's pods in turn.

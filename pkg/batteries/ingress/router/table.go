@@ -100,13 +100,18 @@ func keysFor(host string) []string {
 	return []string{host, ""}
 }
 
-// find gives nil if no rule matches.
-func (t *table) find(host, requested string) *backend {
-	// A backend would take /public/../admin for /admin, so that is what counts.
+// resolved is what counts, as a backend may take /public/../admin for /admin.
+func resolved(requested string) string {
 	clean := path.Clean("/" + requested)
 	if strings.HasSuffix(requested, "/") && clean != "/" {
 		clean += "/"
 	}
+	return clean
+}
+
+// find gives nil if no rule matches.
+func (t *table) find(host, requested string) *backend {
+	clean := resolved(requested)
 	for _, key := range keysFor(host) {
 		for _, r := range t.routes[key] {
 			if rest, found := strings.CutPrefix(clean, r.path); found && (rest == "" || !r.isExact && rest[0] == '/') {
