@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/containerd/containerd/v2/core/remotes/docker"
 	"github.com/pelletier/go-toml/v2"
 
 	"appliance/pkg/datadir"
@@ -23,19 +24,17 @@ const (
 	otherDir = "other"
 )
 
-// SearchPath puts what WriteHosts leaves in root around containerd's own
+// SearchPath puts what Run leaves in root around containerd's own
 // config_path: a registry that is named beats that, and * comes last.
 func SearchPath(root, own string) string {
 	return strings.Join([]string{filepath.Join(root, namedDir), own, filepath.Join(root, otherDir)}, string(filepath.ListSeparator))
 }
 
-// HasHosts tells whether WriteHosts has anything to write. Credentials are not in those files.
+// HasHosts tells whether Run has anything to write. Credentials are not in those files.
 func (r Registries) HasHosts() bool { return len(r.hosts(nil)) > 0 }
 
-// WriteHosts replaces all that is in root with containerd's hosts.toml files. Rewrites take Run.
-func (r Registries) WriteHosts(root string) error { return r.writeHosts(root, nil) }
-
-// writeHosts leaves a file for each host at every moment, as pulls go on meanwhile. via may be nil.
+// writeHosts replaces all that is in root with containerd's hosts.toml files. It leaves
+// one for each host at every moment, as pulls go on meanwhile. via may be nil.
 func (r Registries) writeHosts(root string, via *relay) (err error) {
 	stale, _ := filepath.Glob(filepath.Join(root, "*", "*")) // only the pattern could be wrong
 	for _, registry := range r.hosts(via) {
@@ -93,9 +92,11 @@ type hostTable struct {
 func (r Registries) hostsFile(registry string, via *relay) (text []byte, err error) {
 	own := r.configOf(registry)
 	table := own.TLS.table()
-	if base, _ := parseEndpoint(serverOf(registry) + "/v2"); via.isNeeded(route{Config: own}, registry) {
+	// containerd takes any certificate, or plain HTTP, from a registry on loopback.
+	to := route{Base: "https://" + serverOf(registry) + "/v2", Config: own, IsLoopback: docker.IsLocalhost(registry)}
+	if via.isNeeded(to, registry) {
 		var address string
-		if address, table, err = via.table(route{Base: string(base), Config: own}); err != nil {
+		if address, table, err = via.table(to); err != nil {
 			return nil, err
 		}
 		text = fmt.Appendf(nil, "server = %q\n", address)
@@ -147,8 +148,11 @@ func (r Registries) endpointTable(endpoint string, rewrites Rewrites, via *relay
 }
 
 func (r *relay) table(to route) (address string, table hostTable, err error) {
+	// containerd answers a challenge that the relay has passed on, and so must trust the host's server of tokens.
+	table = to.TLS.table()
 	address, err = r.open(to)
-	return address, hostTable{OverridePath: true, Header: http.Header{relayHeader: {r.secret}}}, err
+	table.OverridePath, table.Header = true, http.Header{relayHeader: {r.secret}}
+	return address, table, err
 }
 
 // configOf is what holds for a host, whichever of its names the file has.

@@ -24,17 +24,21 @@ import (
 
 const password = `p"a'$(s)é:s`
 
-// hostsOf sets containerd's library up as its CRI does. own is a config_path of the user's.
 func hostsOf(t *testing.T, text, own string) docker.RegistryHosts {
 	t.Helper()
 	root := t.TempDir()
 	r, err := Check(config.File{Path: "r.yaml", Text: text})
 	if err == nil {
-		err = r.WriteHosts(root)
+		err = r.writeHosts(root, nil)
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
+	return containerdAt(t, root, own, r)
+}
+
+// containerdAt sets containerd's library up as its CRI does. own is a config_path of the user's.
+func containerdAt(t *testing.T, root, own string, r Registries) docker.RegistryHosts {
 	return hostsconfig.ConfigureHosts(t.Context(), hostsconfig.HostOptions{
 		HostDir: func(host string) (string, error) {
 			for _, path := range filepath.SplitList(SearchPath(root, cmp.Or(own, t.TempDir()))) {
@@ -94,7 +98,7 @@ configs:
 func TestAStartDropsTheLastOnesFiles(t *testing.T) {
 	root := t.TempDir()
 	stale := save(t, filepath.Join(root, namedDir, "a.io", "hosts.toml"), nil)
-	err := Registries{}.WriteHosts(root)
+	err := Registries{}.writeHosts(root, nil)
 	if _, missing := os.Stat(stale); err != nil || missing == nil {
 		t.Errorf("%s is still there: %v", stale, err)
 	}
@@ -105,8 +109,13 @@ func registry(t *testing.T, challenge string) *httptest.Server {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name, given, _ := r.BasicAuth()
 		switch {
-		case r.URL.Path == "/token" && (r.PostFormValue("password") == password || r.PostFormValue("refresh_token") == "identity"):
+		case r.URL.Path == "/token" && (given == password || r.PostFormValue("password") == password || r.PostFormValue("refresh_token") == "identity"):
 			_, _ = io.WriteString(w, `{"access_token": "issued"}`)
+		case r.URL.Path == "/token" && challenge == "anonymous":
+			_, _ = io.WriteString(w, `{"token": "issued"}`)
+		case challenge == "anonymous" && r.Header.Get("Authorization") != "Bearer issued":
+			w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="https://%s/token",service="test"`, r.Host))
+			w.WriteHeader(http.StatusUnauthorized)
 		case challenge == "Basic" && (name != "me" || given != password), challenge == "Bearer" && r.Header.Get("Authorization") != "Bearer issued":
 			w.Header().Set("WWW-Authenticate", fmt.Sprintf(`%s realm="https://%s/token",service="test"`, challenge, r.Host))
 			w.WriteHeader(http.StatusUnauthorized)
@@ -127,39 +136,63 @@ func registry(t *testing.T, challenge string) *httptest.Server {
 	return server
 }
 
+func certificateOf(server *httptest.Server) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+}
+
+// configsOf puts the server's certificate and key in the place of CERT and KEY.
+func configsOf(t *testing.T, server *httptest.Server, settings string) string {
+	dir := t.TempDir()
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprintf("configs: {'%s': {%s}}\n", server.Listener.Addr(), strings.NewReplacer(
+		"CERT", save(t, dir+"/cert", certificateOf(server)),
+		"KEY", save(t, dir+"/key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+	).Replace(settings))
+}
+
+// resolve fails unless the image is the one that a registry has.
+func resolve(t *testing.T, hosts docker.RegistryHosts, at *httptest.Server, image string) error {
+	_, found, err := docker.NewResolver(docker.ResolverOptions{Hosts: hosts}).Resolve(t.Context(), at.Listener.Addr().String()+"/"+image)
+	if err == nil && found.Digest != digest.FromString("{}") {
+		return fmt.Errorf("got %s", found.Digest)
+	}
+	return err
+}
+
+const trust = "tls: {ca_file: CERT}"
+
+var login = fmt.Sprintf(", auth: {username: me, password: %q}", password)
+
+// admissions tell which settings get past which challenge.
+var admissions = []struct {
+	challenge, settings string
+	works               bool
+}{
+	{"", "", false},
+	{"", trust, true},
+	{"", "tls: {insecure_skip_verify: true}", true},
+	{"Basic", trust, false},
+	{"Basic", trust + ", auth: {username: me, password: hush}", false},
+	{"Basic", trust + login, true},
+	{"anonymous", trust, true},
+	{"Bearer", trust + ", auth: {username: me, password: hush}", false},
+	{"Bearer", trust + login, true},
+	{"Bearer", trust + ", auth: {identity_token: identity}", true},
+	{"certificate", trust, false},
+	{"certificate", "tls: {ca_file: CERT, cert_file: CERT, key_file: KEY}", true},
+}
+
 func TestContainerdResolvesThroughAMirror(t *testing.T) {
 	origin := httptest.NewServer(http.NotFoundHandler())
 	defer origin.Close()
-	const trust = "tls: {ca_file: CERT}"
-	login := fmt.Sprintf(", auth: {username: me, password: %q}", password)
-	for _, c := range []struct {
-		challenge, settings string
-		works               bool
-	}{
-		{"", "", false},
-		{"", trust, true},
-		{"", "tls: {insecure_skip_verify: true}", true},
-		{"Basic", trust, false},
-		{"Basic", trust + login, true},
-		{"Bearer", trust + ", auth: {username: me, password: wrong}", false},
-		{"Bearer", trust + login, true},
-		{"Bearer", trust + ", auth: {identity_token: identity}", true},
-		{"certificate", trust, false},
-		{"certificate", "tls: {ca_file: CERT, cert_file: CERT, key_file: KEY}", true},
-	} {
-		mirror, dir := registry(t, c.challenge), t.TempDir()
-		key, err := x509.MarshalPKCS8PrivateKey(mirror.TLS.Certificates[0].PrivateKey)
-		if err != nil {
-			t.Fatal(err)
-		}
-		settings := strings.NewReplacer(
-			"CERT", save(t, dir+"/cert", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: mirror.Certificate().Raw})),
-			"KEY", save(t, dir+"/key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
-		).Replace(c.settings)
-		hosts := hostsOf(t, fmt.Sprintf("mirrors: {'*': {endpoint: '%s'}}\nconfigs: {'%s': {%s}}", mirror.URL, mirror.Listener.Addr(), settings), "")
-		_, found, err := docker.NewResolver(docker.ResolverOptions{Hosts: hosts}).Resolve(t.Context(), origin.Listener.Addr().String()+"/app:1")
-		if works := found.Digest == digest.FromString("{}"); works != c.works {
-			t.Errorf("%q with %s: got %v, %v", c.challenge, c.settings, found.Digest, err)
+	for _, c := range admissions {
+		mirror := registry(t, c.challenge)
+		hosts := hostsOf(t, fmt.Sprintf("mirrors: {'*': {endpoint: '%s'}}\n", mirror.URL)+configsOf(t, mirror, c.settings), "")
+		if err := resolve(t, hosts, origin, "app:1"); (err == nil) != c.works {
+			t.Errorf("%q with %s: got %v", c.challenge, c.settings, err)
 		}
 	}
 }

@@ -20,6 +20,9 @@ const example = `mirrors:
       - mirror.example.com:5000/
       - HTTPS://harbor.example.com/v2/hub/
       - localhost:5000
+    rewrite:
+      "^library/(.*)": "hub/$1"
+      (.+): all/${1}
   "*":
     endpoint: http://[fd00::1]:5000
   quay.io:
@@ -43,9 +46,12 @@ func TestParse(t *testing.T) {
 	got, err := Parse(config.File{Path: "/etc/r.yaml", Text: example})
 	want := Registries{
 		Mirrors: map[string]Mirror{
-			"docker.io": {[]yamlfile.Text{"https://mirror.example.com:5000", "https://harbor.example.com/v2/hub", "http://localhost:5000"}},
-			"*":         {[]yamlfile.Text{"http://[fd00::1]:5000"}},
-			"quay.io":   {},
+			"docker.io": {
+				Endpoints: []yamlfile.Text{"https://mirror.example.com:5000", "https://harbor.example.com/v2/hub", "http://localhost:5000"},
+				Rewrites:  Rewrites{{"^library/(.*)", "hub/$1"}, {"(.+)", "all/${1}"}},
+			},
+			"*":       {Endpoints: []yamlfile.Text{"http://[fd00::1]:5000"}},
+			"quay.io": {},
 		},
 		Configs: map[string]Config{
 			"docker.io":               {Auth: Auth{Username: "me", Password: "hush:1"}},
@@ -103,9 +109,9 @@ func isKeptAndWritten(t *testing.T, text string) bool {
 	if again, err := Parse(config.File{Path: "/r.yaml", Text: yamlfile.Encode(r)}); err != nil || !reflect.DeepEqual(again, r) {
 		t.Errorf("%q came back as %#v, %v", text, again, err)
 	}
-	for _, host := range r.hosts() {
+	for _, host := range r.hosts(nil) {
 		var file struct{ Host map[string]hostTable }
-		written, err := r.hostsFile(host)
+		written, err := r.hostsFile(host, nil)
 		if err == nil {
 			err = toml.Unmarshal(written, &file)
 		}

@@ -49,6 +49,8 @@ type route struct {
 	Base     string
 	Rewrites Rewrites
 	Config
+	// IsLoopback is for a registry itself, never for a mirror.
+	IsLoopback bool
 }
 
 func (r *relay) isNeeded(to route, host string) bool {
@@ -125,6 +127,9 @@ func (to route) handler(log *logrus.Entry) (*httputil.ReverseProxy, error) {
 			return login, nil
 		}}).Do
 	}
+	if to.IsLoopback {
+		secured.InsecureSkipVerify, do = true, doer(do).orPlain
+	}
 	return &httputil.ReverseProxy{
 		Transport: doer(do),
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -149,6 +154,17 @@ func (to route) handler(log *logrus.Entry) (*httputil.ReverseProxy, error) {
 type doer func(*http.Request) (*http.Response, error)
 
 func (do doer) RoundTrip(r *http.Request) (*http.Response, error) { return do(r) }
+
+// orPlain asks again without TLS if the host has none.
+func (do doer) orPlain(r *http.Request) (*http.Response, error) {
+	response, err := do(r)
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		r = r.Clone(r.Context())
+		r.URL.Scheme = "http"
+		return do(r)
+	}
+	return response, err
+}
 
 // load does what containerd does at each pull.
 func (t TLS) load() (*tls.Config, error) {

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// HostsDir is where containerd looks for what Registries.WriteHosts has written.
+	// HostsDir is where containerd looks for what registries.Run has written.
 	HostsDir = stateDir + "/hosts"
 	// upstreamHostsDirs are containerd's own, which it drops once it is given any.
 	upstreamHostsDirs = "/etc/containerd/certs.d:/etc/docker/certs.d"

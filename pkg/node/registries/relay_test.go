@@ -1,0 +1,78 @@
+package registries
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/sirupsen/logrus"
+	logtest "github.com/sirupsen/logrus/hooks/test"
+)
+
+func TestContainerdResolvesThroughARewrite(t *testing.T) {
+	origin := emptyRegistry(t)
+	for _, c := range admissions {
+		mirror := registry(t, c.challenge)
+		n := startNode(t, mirrorAt(mirror, "rewrite: {'^team/(.*)': $1}")+configsOf(t, mirror, c.settings), "")
+		err := resolve(t, n.hosts, origin, "team/app:1")
+		if (err == nil) != c.works {
+			t.Errorf("%q with %s: got %v", c.challenge, c.settings, err)
+		}
+		written, missing := os.ReadFile(n.root + "/other/_default/hosts.toml")
+		if told := fmt.Sprint(err, n.Log(), string(written)); missing != nil || strings.Contains(told, "hush") || strings.Contains(told, "$(s)") {
+			t.Errorf("%q with %s: %v, or a password is in %s", c.challenge, c.settings, missing, told)
+		}
+	}
+}
+
+func TestWhatTheRelayPassesOn(t *testing.T) {
+	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/broken" {
+			panic(http.ErrAbortHandler)
+		}
+		_, _ = fmt.Fprint(w, "stored ", r.Header.Get("Range"), r.Header.Get("Authorization"), r.Header.Get(relayHeader))
+	}))
+	defer store.Close()
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, place, isBlob := strings.Cut(r.URL.Path, "/blobs/")
+		if _, given, _ := r.BasicAuth(); given != password {
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		} else if isBlob {
+			http.Redirect(w, r, strings.Replace(store.URL, "127.0.0.1", "localhost", 1)+"/"+place+"?signature=hush", http.StatusTemporaryRedirect)
+		} else {
+			_, _ = fmt.Fprint(w, r.RequestURI, r.Header.Get(relayHeader))
+		}
+	}))
+	defer upstream.Close()
+	log, logged := logtest.NewNullLogger()
+	via := &relay{log: logrus.NewEntry(log)}
+	defer via.close()
+	base, err := via.open(route{Base: upstream.URL + "/v2/hub", Rewrites: Rewrites{{"^a/", "b/"}}, Config: Config{Auth: Auth{Username: "me", Password: password}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct{ method, url, secret, want string }{
+		{"GET", base + "/a/app/manifests/1?ns=a.test", via.secret, "200 /v2/hub/b/app/manifests/1?ns=a.test"},
+		{"GET", base + "/a/app/blobs/sha256:1", via.secret, "200 stored bytes=1-"},
+		{"GET", base + "/a/app/blobs/broken", via.secret, "502 "},
+		{"GET", base + "/a/app/manifests/1", "", "403 this is only for containerd\n"},
+		{"DELETE", base + "/a/app/manifests/1", via.secret, "404 404 page not found\n"},
+		{"GET", base + "/_catalog", via.secret, "404 404 page not found\n"},
+		{"GET", via.url + "/other/v2/app/manifests/1", via.secret, "404 404 page not found\n"},
+	} {
+		request := httptest.NewRequest(c.method, c.url, nil)
+		request.Header = http.Header{relayHeader: {c.secret}, "Range": {"bytes=1-"}}
+		answer := httptest.NewRecorder()
+		via.ServeHTTP(answer, request)
+		if got := fmt.Sprint(answer.Code, " ", answer.Body); got != c.want {
+			t.Errorf("%s %s: got %s", c.method, c.url, got)
+		}
+	}
+	if all := logged.AllEntries(); len(all) != 1 || strings.Contains(all[0].Message, "hush") {
+		t.Errorf("it has logged %v", all)
+	}
+}
