@@ -19,6 +19,7 @@ const (
 	enableLabel = "svccontroller.k3s.cattle.io/enablelb"
 	poolLabel   = "svccontroller.k3s.cattle.io/lbpool"
 	reasonClash = "PortClash"
+	portsLead   = " have the ports "
 	// maxAddresses keeps the proxy's rules from growing with the square of the nodes.
 	maxAddresses = 100
 )
@@ -72,10 +73,12 @@ func describeAddresses(s *corev1.Service) string {
 func describePorts(s *corev1.Service) string {
 	var all []string
 	for _, p := range s.Spec.Ports {
-		all = append(all, fmt.Sprint(p.Port, "/", p.Protocol))
+		all = append(all, describePort(p))
 	}
-	return fmt.Sprint(" have the ports ", all)
+	return fmt.Sprint(portsLead, all)
 }
+
+func describePort(p corev1.ServicePort) string { return fmt.Sprint(p.Port, "/", p.Protocol) }
 
 // hasForeignAddress tells whether another balancer has written the status.
 func hasForeignAddress(s *corev1.Service) bool {
@@ -96,9 +99,7 @@ func (c cluster) plan() (verdicts []verdict) {
 		}
 		held[Port{corev1.ProtocolTCP, s.Spec.HealthCheckNodePort}] = []holding{{service: s}}
 	}
-	queue := slices.Clone(c.services)
-	slices.SortStableFunc(queue, func(a, b *corev1.Service) int { return rank(a) - rank(b) })
-	for _, s := range queue {
+	for _, s := range c.queue() {
 		if !isOurs(s) {
 			if isMarked(s) {
 				verdicts = append(verdicts, verdict{service: s})
@@ -121,15 +122,38 @@ func (c cluster) plan() (verdicts []verdict) {
 	return verdicts
 }
 
-// rank puts first those that were given their ports as they now are, then those that have changed since.
-func rank(s *corev1.Service) int {
-	switch mark := meta.FindStatusCondition(s.Status.Conditions, condition); {
-	case mark == nil || mark.Reason == reasonClash:
-		return 2
-	case !strings.HasSuffix(mark.Message, describePorts(s)):
-		return 1
+// kept lists the ports that a Service was given, and still asks for.
+func kept(s *corev1.Service) (ports []Port) {
+	if mark := meta.FindStatusCondition(s.Status.Conditions, condition); mark != nil {
+		_, list, _ := strings.Cut(mark.Message, portsLead)
+		given := strings.Fields(strings.Trim(list, "[]"))
+		for _, p := range s.Spec.Ports {
+			if slices.Contains(given, describePort(p)) {
+				ports = append(ports, Port{p.Protocol, p.Port})
+			}
+		}
 	}
-	return 0
+	return ports
+}
+
+// queue puts first those that keep ports and want no other's, then those that do, and last those that have none.
+func (c cluster) queue() []*corev1.Service {
+	isKept, ranks := map[Port]bool{}, map[*corev1.Service]int{}
+	for _, s := range c.services {
+		for _, port := range kept(s) {
+			isKept[port] = true
+		}
+	}
+	for _, s := range c.services {
+		if own := kept(s); len(own) == 0 {
+			ranks[s] = 2
+		} else if slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool {
+			return isKept[Port{p.Protocol, p.Port}] && !slices.Contains(own, Port{p.Protocol, p.Port})
+		}) {
+			ranks[s] = 1
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(c.services), func(a, b *corev1.Service) int { return ranks[a] - ranks[b] })
 }
 
 func (c cluster) clash(s *corev1.Service, addresses []string, held map[Port][]holding) string {
