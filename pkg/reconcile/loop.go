@@ -92,6 +92,9 @@ func (l *Loop) Run(ctx context.Context, pass Pass, report func(note string, err 
 	for {
 		began := time.Now()
 		l.due = time.Time{}
+		for _, w := range l.watches {
+			w.needed = false
+		}
 		note, err := pass(ctx)
 		if ctx.Err() != nil {
 			return
@@ -154,7 +157,6 @@ func (l *Loop) dropUnneeded() {
 			set.forget()
 			delete(l.watches, set)
 		}
-		w.needed = false
 	}
 }
 
