@@ -75,6 +75,13 @@ func TestWhichFilesAreManifests(t *testing.T) {
 	expect(t, r.Read(), "a.yaml: 1", "a/b.YML: 2", "d.yaml/c.Json: 3", "empty.yaml:")
 }
 
+func TestChartsAreNoManifests(t *testing.T) {
+	r := newReader(t, `mkdir -p charts/app/templates charts/plain elsewhere ../far
+		touch charts/app/Chart.yaml charts/app/templates/a.yaml charts/app.tgz ../far/Chart.yaml; ln -s ../../far charts/linked
+		echo 1 >charts/app.yaml; echo 2 >charts/plain/a.yaml; echo 3 >elsewhere/Chart.yaml`)
+	expect(t, r.Read(), "charts/app.yaml: 1", "charts/plain/a.yaml: 2", "elsewhere/Chart.yaml: 3")
+}
+
 func TestLinks(t *testing.T) {
 	r := newReader(t, `mkdir -p ..1 ../far sub; echo 1 >..1/f; echo 2 >../far/f.yaml; echo 3 >../beside.yaml
 		ln -s ..1 ..data; ln -s ..data/f map.yaml; ln -s ..data/f no-extension
