@@ -33,8 +33,10 @@ func SearchPath(root, own string) string {
 // HasHosts tells whether Run has anything to write. Credentials are not in those files.
 func (r Registries) HasHosts() bool { return len(r.hosts(nil)) > 0 }
 
-// writeHosts replaces all that is in root with containerd's hosts.toml files. It leaves
-// one for each host at every moment, as pulls go on meanwhile. via may be nil.
+// WriteHosts replaces all that is in root with containerd's hosts.toml files. Rewrites take Run.
+func (r Registries) WriteHosts(root string) error { return r.writeHosts(root, nil) }
+
+// writeHosts leaves a file for each host at every moment, as pulls go on meanwhile. via may be nil.
 func (r Registries) writeHosts(root string, via *relay) (err error) {
 	stale, _ := filepath.Glob(filepath.Join(root, "*", "*")) // only the pattern could be wrong
 	for _, registry := range r.hosts(via) {
