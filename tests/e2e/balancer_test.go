@@ -40,7 +40,7 @@ func (l batteryLab) loadBalancers(t *testing.T, h *testhost.Host) {
 	}
 	deploy(t, h, webPod("balanced", "agent-1")+balanced("wide", 8001, "")+balanced("local", 8002, "externalTrafficPolicy: Local")+
 		balanced("guarded", 8003, "loadBalancerSourceRanges: ["+neighbourAddress+"/32]")+balanced("foreign", 8004, "loadBalancerClass: example.com/other")+`---
-{apiVersion: v1, kind: Service, metadata: {name: names, namespace: kube-system}, spec: {type: LoadBalancer, selector: {k8s-app: kube-dns}, ports: [{port: 8001, targetPort: 53, protocol: UDP}]}}
+{apiVersion: v1, kind: Service, metadata: {name: names, namespace: kube-system}, spec: {type: LoadBalancer, selector: {k8s-app: kube-dns}, ports: [{port: 8001, targetPort: dns, protocol: UDP}]}}
 `)
 	awaitAddresses(t, h, "service/wide", serverAddress+" "+agentAddress)
 	awaitAddresses(t, h, "service/local", agentAddress)
