@@ -236,7 +236,7 @@ func TestPrintedKeysAreTheOptions(t *testing.T) {
 			want = append(want, o.name)
 		}
 	}
-	c.TokenFile, c.ClusterInit = "set", true
+	c.TokenFile, c.ClusterInit, c.Addons.DisableHelm, c.Addons.DisablePolicy = "set", true, true, true
 	c.Snapshots.S3 = S3{CA: "set", Region: "set", Bucket: "set", Folder: "set", AccessKey: "set", SecretKey: "set"}
 	text, err := json.Marshal(c)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 func TestSessionEndsWithItsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var store Store
-		name := store.Open(Viewer{"ann", "token"}, time.Hour)
+		name := store.Open(Viewer{"quiet", "token"}, time.Hour)
 		<-time.After(time.Hour - time.Second)
 		if store.Find(name).Token != "token" || store.Find("") != nil {
 			t.Error("the names are mixed up")
@@ -24,24 +24,24 @@ func TestSessionEndsWithItsTime(t *testing.T) {
 
 func TestOnlyOneTakes(t *testing.T) {
 	var store Store
-	if name := store.Open(Viewer{User: "ann"}, time.Hour); store.Take(name) == nil || store.Take(name) != nil {
+	if name := store.Open(Viewer{User: "quiet"}, time.Hour); store.Take(name) == nil || store.Take(name) != nil {
 		t.Error("it was not taken once")
 	}
 }
 
 func TestOneUserEndsOnlyTheirOwn(t *testing.T) {
 	var store Store
-	ann, bob := store.Open(Viewer{User: "ann"}, time.Hour), store.Open(Viewer{User: "bob"}, time.Hour)
+	quiet, busy := store.Open(Viewer{User: "quiet"}, time.Hour), store.Open(Viewer{User: "busy"}, time.Hour)
 	for range 2 * maxInAll {
-		store.Open(Viewer{User: "bob"}, time.Hour)
+		store.Open(Viewer{User: "busy"}, time.Hour)
 	}
-	if store.Find(ann) == nil || store.Find(bob) != nil {
+	if store.Find(quiet) == nil || store.Find(busy) != nil {
 		t.Error("the wrong one has ended")
 	}
 	for i := range maxInAll {
 		store.Open(Viewer{User: fmt.Sprint(i)}, time.Hour)
 	}
-	if store.Find(ann) != nil {
+	if store.Find(quiet) != nil {
 		t.Error("there is no limit")
 	}
 }
