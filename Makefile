@@ -25,7 +25,7 @@ RACE := appliance/pkg/lifecycle appliance/pkg/logging appliance/pkg/status
 # here or, with GUEST=1, in a QEMU guest that gets the files.
 ifdef GUEST
 on-test-hosts = scripts/setup.sh guest && go test -vet=off -c -o bin/suite $(1) && \
-	$(SUDO) env GUEST_IMAGE=$(GUEST_IMAGE) scripts/guest.sh bin/suite bin/appliance .tools/busybox .tools/docker-registry $(3) -- \
+	$(SUDO) env GUEST_IMAGE=$(GUEST_IMAGE) "GUEST_RECORD=$$GUEST_RECORD" scripts/guest.sh bin/suite bin/appliance .tools/busybox .tools/docker-registry $(3) -- \
 	suite -test.v $(2) -test.timeout=0 -patience=15m -binary=/opt/appliance -busybox=/opt/busybox
 else
 on-test-hosts = go test -vet=off -count=1 -v $(if $(SUDO),-exec $(SUDO)) $(1) $(2) \
@@ -34,7 +34,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-dashboard test-policies test-vm vagrant bench fuzz docs vet lint clean
+.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-dashboard upstream conformance conformance-quick test-policies test-runtime test-clients test-vm vagrant bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -66,7 +66,7 @@ test: unit e2e
 
 unit:
 	@scripts/setup.sh test
-	go test -vet=off $$(go list ./pkg/... ./cmd/coredns ./cmd/pack ./tests/dist | grep -vxF $(addprefix -e ,$(RACE)))
+	go test -vet=off $$(go list ./pkg/... ./cmd/coredns ./cmd/pack ./tests/dist ./tests/upstream | grep -vxF $(addprefix -e ,$(RACE)))
 	CGO_ENABLED=1 go test -vet=off -race $(RACE)
 
 e2e: build
@@ -90,11 +90,34 @@ test-dashboard: build
 	$(call on-test-hosts,./tests/dashboard,-test.timeout=60m -test.run='$(RUN)' -test.bench='$(BENCH)' -test.benchtime=1x $(FLAGS) \
 		'-dashboard=$(if $(GUEST),/opt,$(CURDIR)/bin/payload)/dashboard',bin/payload/dashboard)
 
-# The tests of SCTP would have this machine's kernel load a module.
-test-policies: build
+upstream: build
 	@scripts/setup.sh test
+	@scripts/setup.sh upstream
 	scripts/upstream.sh '$(LDFLAGS)'
-	$(call on-test-hosts,./tests/upstream,-test.timeout=0 '-focus=$(or $(RUN),Netpol)' $(if $(GUEST),,-skip=SCTP),.tools/e2e.test .tools/agnhost)
+
+# $(call upstream-suite,TEST,FLAGS,FILES) runs one and reports. Its results go by the binary, so RESUME=1 never mixes those of two.
+RESULTS = $(CURDIR)/bin/results/$@-$(shell sha256sum bin/appliance | cut -c1-12).jsonl
+upstream-suite = mkdir -p bin/results && $(if $(RESUME),touch,: >) '$(RESULTS)' && export GUEST_RECORD='$(RESULTS)' && \
+	$(call on-test-hosts,./tests/upstream,-test.timeout=0 -test.run='^$(1)$$' '-focus=$(RUN)' -shard=$(or $(SHARD),1/1) $(2) $(FLAGS) \
+		$(if $(GUEST),-results=/opt/$(notdir $(RESULTS)) -record=/dev/ttyS3,'-results=$(RESULTS)'),'$(RESULTS)' .tools/layer-* $(3)); \
+	status=$$?; go test -vet=off -count=1 -v ./tests/upstream -run TestReport '-results=$(RESULTS)' && exit $$status
+
+conformance: upstream
+	$(call upstream-suite,TestConformance,,.tools/e2e.test .tools/ginkgo)
+
+conformance-quick: upstream
+	$(call upstream-suite,TestConformance,-sample=10,.tools/e2e.test .tools/ginkgo)
+
+# The tests of SCTP would have this machine's kernel load a module.
+test-policies: upstream
+	$(call upstream-suite,TestPolicies,$(if $(GUEST),,-skip=SCTP),.tools/e2e.test .tools/ginkgo)
+
+test-runtime: upstream
+	$(call upstream-suite,TestRuntime,,.tools/critest)
+
+test-clients: upstream
+	@scripts/setup.sh clients
+	$(call on-test-hosts,./tests/upstream,-test.timeout=60m -test.run=TestClients,.tools/layer-agnhost.tar .tools/kubectl .tools/helm)
 
 test-vm: build $(if $(VAGRANT),vagrant)
 	@scripts/setup.sh vm

@@ -4,7 +4,7 @@
 #
 # The guest is Debian 12 with its own kernel, systemd and cgroup v2, and has no
 # network. The files are in /opt, which is on the command's PATH. GUEST_IMAGE=browser
-# gives one with Chromium.
+# gives one with Chromium. What it writes to /dev/ttyS3 is appended to the file GUEST_RECORD.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 image=.tools/${GUEST_IMAGE:-guest}
@@ -25,7 +25,8 @@ tar -cf "$work/opt.tar" -C "$work/opt" .
 
 TMPDIR=$work scripts/qemu.sh "$image" -smp "$(nproc)" -m 6G -nic none -no-reboot \
 	-drive "file=$image/disk,format=raw,if=virtio,snapshot=on" -drive "file=$work/opt.tar,format=raw,if=virtio,readonly=on" \
-	-serial "file:$work/console" -serial stdio -serial "file:$work/status"
+	-serial "file:$work/console" -serial stdio -serial "file:$work/status" \
+	-chardev "file,id=record,append=on,path=${GUEST_RECORD:-/dev/null}" -serial chardev:record
 status=$(tr -d '\r' <"$work/status")
 if [[ -z $status ]]; then
 	cat "$work/console" >&2

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target lacks: scripts/setup.sh build|run|test|long|dashboard|guest|vm|vagrant|lint|test-dist|dist ARCH...
+# Installs what a make target lacks: scripts/setup.sh build|run|test|long|dashboard|upstream|clients|guest|vm|vagrant|lint|test-dist|dist ARCH...
 #
 # System programs come from apt. Go, golangci-lint, nfpm, other architectures'
 # libseccomp and the tests' busybox and registry go into .tools/.
@@ -115,6 +115,14 @@ long)
 	fi
 	;;
 dashboard) need chromium:chromium /usr/share/fonts/truetype/liberation:fonts-liberation ;;
+upstream) need mmdebstrap:mmdebstrap /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring ;;
+clients)
+	if [[ ! -x $tools/helm ]]; then
+		command -v micromamba >/dev/null || { echo "setup: install micromamba, or put a kubectl and a helm into .tools/" >&2 && exit 1; }
+		micromamba create -q -y -p "$tools/clients" -c conda-forge kubernetes-client kubernetes-helm
+		ln -sf clients/bin/kubectl clients/bin/helm "$tools"
+	fi
+	;;
 guest) need "${guest[@]}" ;;
 vm) need "${guest[@]}" ip:iproute2 dnsmasq:dnsmasq-base genisoimage:genisoimage ssh:openssh-client git:git ;;
 vagrant) need vagrant:vagrant /usr/share/doc/vagrant-libvirt:vagrant-libvirt /etc/libvirt/qemu.conf:libvirt-daemon-system qemu-img:qemu-utils ;;
@@ -125,7 +133,7 @@ dist)
 	;;
 test-dist) need rpm:rpm git:git curl:curl wget:wget ;;
 *)
-	echo "usage: scripts/setup.sh build|run|test|long|dashboard|guest|vm|vagrant|lint|test-dist|dist ARCH..." >&2
+	echo "usage: scripts/setup.sh build|run|test|long|dashboard|upstream|clients|guest|vm|vagrant|lint|test-dist|dist ARCH..." >&2
 	exit 2
 	;;
 esac

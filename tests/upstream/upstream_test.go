@@ -1,104 +1,73 @@
-// Package upstream runs Kubernetes' own end-to-end tests, unchanged, against a lab.
+// Package upstream runs the test suites and the clients of other projects, unchanged, against a lab.
 package upstream
 
 import (
-	"encoding/xml"
-	"errors"
-	"flag"
-	"os"
-	"regexp"
+	"runtime"
 	"strings"
 	"testing"
-	"time"
 
-	"appliance/pkg/node/images/assemble"
-	"appliance/tests/testhost"
+	"appliance/pkg/datadir"
 )
 
-var (
-	focus = flag.String("focus", "", "regular expression of the tests to run")
-	skip  = flag.String("skip", "", "regular expression of those among them to leave out")
-)
-
-const suite = "/var/lib/e2e.test"
-
-// report is the part of the JUnit file that tells how each test ended.
-type report struct {
-	Cases []struct {
-		Name    string `xml:"name,attr"`
-		Status  string `xml:"status,attr"`
-		Failure string `xml:"failure"`
-		Skipped struct {
-			Message string `xml:"message,attr"`
-		} `xml:"skipped"`
-	} `xml:"testsuite>testcase"`
+func TestConformance(t *testing.T) {
+	runKubernetes(t, `\[Conformance\]`, func(s *suite, names []string) {
+		if listed := strings.Count(s.host.Run(s.program, "--list-conformance-tests"), "- testname: "); listed != len(names) {
+			t.Fatalf("upstream lists %d tests, and the suite has %d", listed, len(names))
+		}
+	})
 }
 
-func TestUpstream(t *testing.T) {
-	machine := testhost.New(t)
-	program, err := os.ReadFile(testhost.Tool("e2e.test"))
-	testhost.Must(t, errors.Join(err, os.WriteFile(machine.Path(suite), program, 0o755)))
-	machine.Write("/tmp/agnhost.tar", agnhost(t, machine.Run(suite, "--list-images")))
-	machine.Run(machine.LabUp("schedulable: true", "--offline", "--agents=1", "--image=/tmp/agnhost.tar")...)
+func TestPolicies(t *testing.T) { runKubernetes(t, "Netpol", func(*suite, []string) {}) }
 
-	client := machine.Neighbour("10.45.0.100")
-	testhost.Must(t, os.WriteFile(client.Path(suite), program, 0o755))
-	client.Write("/tmp/kubeconfig", machine.Node("server-1").Run("appliance", "kubeconfig"))
-	args := []string{
-		suite, "--kubeconfig=/tmp/kubeconfig", "--provider=skeleton", "--disable-log-dump", "--dump-logs-on-failure=false", "--ginkgo.focus=" + *focus,
-		"--ginkgo.no-color", "--ginkgo.v", "--ginkgo.silence-skips", "--ginkgo.timeout=24h", "--ginkgo.junit-report=/tmp/junit.xml",
+func runKubernetes(t *testing.T, part string, checkList func(*suite, []string)) {
+	c := newCluster(t)
+	c.client.Write("/tmp/kubectl", "#!/bin/sh\nexec appliance kubectl \"$@\"\n")
+	c.client.Run("chmod", "+x", "/tmp/kubectl")
+	s := &suite{host: c.client, ginkgo: install(t, c.client, "ginkgo"), program: install(t, c.client, "e2e.test"), flags: []string{
+		"--kubeconfig=" + kubeconfig, "--kubectl-path=/tmp/kubectl", "--provider=skeleton", "--disable-log-dump",
+	}}
+	if !*pods {
+		s.flags = append(s.flags, "--allowed-not-ready-nodes=-1", "--num-nodes=0", "--minStartupPods=-1")
 	}
-	if *skip != "" {
-		args = append(args, "--ginkgo.skip="+*skip)
-	}
-	if status := follow(t, client.Spawn(args...)); status != 0 {
-		t.Errorf("the suite's exit status is %d", status)
-	}
-	var ended report
-	testhost.Must(t, xml.Unmarshal(client.Read("/tmp/junit.xml"), &ended))
-	counts, focused := map[string]int{}, regexp.MustCompile(*focus)
-	for _, c := range ended.Cases {
-		if name, isTest := strings.CutPrefix(c.Name, "[It] "); isTest && focused.MatchString(name) {
-			counts[c.Status]++
-			t.Run(name, func(t *testing.T) {
-				if c.Status == "skipped" {
-					t.Skip(c.Skipped.Message)
-				} else if c.Status != "passed" {
-					t.Error(c.Failure)
-				}
-			})
-		}
-	}
-	if t.Log(counts); counts["passed"] == 0 {
-		t.Error("no test has passed")
-	}
+	names := s.list(t, part)
+	checkList(s, names)
+	c.serveImages(t, strings.Fields(c.client.Run(s.program, "--list-images")))
+	idle := c.vitals(t)
+	runInBatches(t, s, plan(t, names), func() { c.awaitIdle(t, idle) })
 }
 
-// agnhost has the program alone, under the name of the latest image of it that the suite lists.
-func agnhost(t *testing.T, listed string) string {
-	program, err := os.ReadFile(testhost.Tool("agnhost"))
-	testhost.Must(t, err)
-	image := assemble.Image{InRoot: true, Program: "agnhost", Content: program}
-	for name := range strings.FieldsSeq(listed) {
-		if strings.Contains(name, "/e2e-test-images/agnhost:") {
-			image.Tag = max(image.Tag, name)
+// criImages are those that critest names, which it can't list.
+func criImages() (images []string) {
+	for prefix, names := range map[string]string{
+		"registry.k8s.io/":                 "pause:3.9",
+		"registry.k8s.io/e2e-test-images/": "busybox:1.29-2 nginx:1.14-2 nonewprivs:1.3 httpd:2.4.39-4",
+		"gcr.io/k8s-staging-cri-tools/":    "hostnet-nginx-" + runtime.GOARCH,
+		"gcr.io/k8s-staging-cri-tools/test-image-": "1 2 3 latest tag:test tag:all tags:1 tags:2 tags:3 predefined-group " +
+			"user-uid user-username user-uid-group user-username-group",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			images = append(images, prefix+name)
 		}
 	}
-	return testhost.Archive(t, image)
+	return images
 }
 
-// follow shows each test's end as it comes, and gives the suite's exit status.
-func follow(t *testing.T, run *testhost.Process) int {
-	ends, shown := regexp.MustCompile(`(?m)^(• .*\[.*|  \[FAILED\].*)$`), 0
-	for {
-		select {
-		case <-run.Exited():
-			return run.Wait()
-		case <-time.After(10 * time.Second):
-			for _, line := range ends.FindAllString(run.Log(), -1)[shown:] {
-				shown++
-				t.Log(line)
-			}
-		}
+// A kubelet removes the containers that it doesn't know, but not before it has heard from the API.
+// So the agent is started again with its server off.
+func TestRuntime(t *testing.T) {
+	c := newCluster(t)
+	c.serveImages(t, criImages())
+	agent := c.nodes[1]
+	for _, other := range []string{"agent-2", "server-1"} {
+		agent.Machine().Run("appliance", "lab", "kill", other)
 	}
+	agent.Signal("TERM")
+	agent.Until("appliance", "crictl", "pull", "registry.k8s.io/e2e-test-images/busybox:1.29-2")
+	s := &suite{host: agent, program: install(t, agent, "critest"), flags: []string{"--runtime-endpoint=unix://" + datadir.Run + "/containerd/containerd.sock"}}
+	starts := strings.Count(agent.Log(), "init: ")
+	runInBatches(t, s, plan(t, s.list(t, ".")), func() {
+		if strings.Count(agent.Log(), "init: ") != starts {
+			t.Fatal("the agent has restarted")
+		}
+	})
 }

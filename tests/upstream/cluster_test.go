@@ -1,0 +1,86 @@
+package upstream
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"appliance/tests/testhost"
+)
+
+var pods = flag.Bool("pods", true, "false runs a control plane with no node, for the tests that need none")
+
+const (
+	clientAddress = "10.45.0.100"
+	mirror        = clientAddress + ":5000"
+	kubeconfig    = "/tmp/kubeconfig"
+)
+
+// cluster is an offline lab of a server and two agents, and a client beside it.
+type cluster struct {
+	server, client *testhost.Host
+	nodes          []*testhost.Host
+}
+
+func newCluster(t *testing.T) (c cluster) {
+	machine := testhost.New(t)
+	if *pods {
+		machine.Run(machine.LabUp("allow-privileged: true", "--offline", "--agents=2")...)
+		c = cluster{server: machine.Node("server-1"), client: machine.Neighbour(clientAddress)}
+		c.nodes = []*testhost.Host{c.server, machine.Node("agent-1"), machine.Node("agent-2")}
+	} else {
+		machine.AddLink("eth0", clientAddress+"/24")
+		machine.Boot("--allow-privileged")
+		c = cluster{server: machine, client: machine}
+	}
+	c.client.Write(kubeconfig, c.server.Run("appliance", "kubeconfig"))
+	return c
+}
+
+// install gives a host a program of the tools, and returns its path there.
+func install(t *testing.T, h *testhost.Host, tool string) string {
+	program, err := os.ReadFile(testhost.Tool(tool))
+	testhost.Must(t, err)
+	testhost.Must(t, os.WriteFile(h.Path("/var/lib/"+tool), program, 0o755))
+	return "/var/lib/" + tool
+}
+
+// vitals are the server's, just after a collection.
+type vitals struct{ started, goroutines, liveHeap float64 }
+
+func (v vitals) String() string {
+	return fmt.Sprintf("%.0f goroutines and %.0f MB of live heap", v.goroutines, v.liveHeap/1e6)
+}
+
+func (c cluster) vitals(t *testing.T) vitals {
+	c.server.Kubectl("get", "--raw=/debug/pprof/heap?gc=1")
+	metrics := c.server.Kubectl("get", "--raw=/metrics")
+	figure := func(name string) float64 {
+		_, text, _ := strings.Cut(regexp.MustCompile(`(?m)^`+name+` .*`).FindString(metrics), " ")
+		value, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			t.Fatalf("the metric %s: %v", name, err)
+		}
+		return value
+	}
+	return vitals{figure("process_start_time_seconds"), figure("go_goroutines"), figure("go_gc_heap_live_bytes")}
+}
+
+// awaitIdle leaves room for what is made at its first use and then kept, like the OpenAPI documents.
+func (c cluster) awaitIdle(t *testing.T, idle vitals) {
+	var now vitals
+	testhost.Eventually(t, fmt.Sprint("the server to be back near ", idle), func() error {
+		if now = c.vitals(t); now.started != idle.started {
+			t.Fatal("the server has restarted")
+		}
+		if now.goroutines > idle.goroutines*1.15 || now.liveHeap > idle.liveHeap*1.75 {
+			return fmt.Errorf("it has %v", now)
+		}
+		return nil
+	})
+	t.Logf("the server has %v, after %v before the first test", now, idle)
+}

@@ -1,0 +1,3 @@
+text: one
+kind: Validating
+path: /configmaps
