@@ -154,7 +154,7 @@ func (l batteryLab) chartRepository(t *testing.T, h *testhost.Host) {
 
 func (l batteryLab) chartRegistry(t *testing.T, h *testhost.Host) {
 	r := startRegistry(t, l.neighbour.In(t))
-	client, err := registry.NewClient(registry.ClientOptHTTPClient(r.client), registry.ClientOptBasicAuth(registryUser, registryPassword))
+	client, err := registry.NewClient(registry.ClientOptHTTPClient(r.client), registry.ClientOptBasicAuthForHost(registryAddress, registryUser, registryPassword))
 	testhost.Must(t, err)
 	_, err = client.Push([]byte(packedChart(t, "3.0.0")), registryAddress+"/charts/note:3.0.0")
 	testhost.Must(t, err)

@@ -37,6 +37,7 @@ func newCluster(t *testing.T) (c cluster) {
 		machine.Boot("--allow-privileged")
 		c = cluster{server: machine, client: machine}
 	}
+	c.client.Write("/etc/hosts", "127.0.0.1 localhost\n")
 	c.client.Write(kubeconfig, c.server.Run("appliance", "kubeconfig"))
 	return c
 }

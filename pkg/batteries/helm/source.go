@@ -48,8 +48,8 @@ func (o order) localPath(dir string) string {
 func survey(path string) (paths []string, versions string) {
 	hash := sha256.New()
 	paths = []string{path}
-	real, _ := filepath.EvalSymlinks(path) // the job tells of one that is missing
-	_ = filepath.WalkDir(real, func(path string, entry fs.DirEntry, err error) error {
+	target, _ := filepath.EvalSymlinks(path) // the job tells of one that is missing
+	_ = filepath.WalkDir(target, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || len(paths) > maxWatched {
 			return fs.SkipAll
 		}

@@ -125,7 +125,10 @@ func (c compiler) addPolicy(p *networkingv1.NetworkPolicy, d direction, allowed 
 			// Its labels are not known yet.
 			allowed[m.address] = nil
 		case selector.Matches(labels.Set(m.pod.Labels)):
-			selected, allowed[m.address] = append(selected, m), allowed[m.address]
+			selected = append(selected, m)
+			if _, isolated := allowed[m.address]; !isolated {
+				allowed[m.address] = nil
+			}
 		}
 	}
 	if len(selected) == 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -53,7 +54,7 @@ func Run(ctx context.Context, access *rest.Config) error {
 			} else {
 				err = server.ListenAndServeTLS("", "")
 			}
-			if ctx.Err() != nil {
+			if errors.Is(err, http.ErrServerClosed) {
 				return nil
 			}
 			return err
