@@ -27,7 +27,7 @@ images=$(source_of k8s.io/kubernetes)/test/images
 debian() {
 	local applet
 	mmdebstrap --quiet --mode=chrootless --variant=extract "--include=busybox,netbase${1:+,$1}" bookworm "$root"
-	rm -rf "$root"/usr/share/{doc,info,locale,man,perl} "$root"/usr/lib/*/{gconv,perl,libperl*} "$root"/{dev,etc/apt,var/cache,var/lib,var/log}
+	rm -rf "$root"/usr/share/{doc,info,locale,man,perl} "$root"/usr/lib/*/{gconv,perl,libperl*} "${root:?}"/{dev,etc/apt,var/cache,var/lib,var/log}
 	rm -f "$root"/etc/{hostname,resolv.conf}
 	mkdir -p "$root"/{root,home,run,tmp,usr/bin,usr/sbin,sbin,var/log,var/lib}
 	chmod 1777 "$root/tmp"
