@@ -13,7 +13,7 @@ func TestServerOptions(t *testing.T) {
 	h := testhost.New(t)
 	h.Write("/etc/appliance/config.yaml", `profile: k3s
 secrets-encryption: true
-disable: [traefik, servicelb]
+disable: [traefik, servicelb, runtimes]
 v: 4
 leader-elect: false
 feature-gates: GracefulNodeShutdownBasedOnPodPriority=false
@@ -39,7 +39,7 @@ etcd-arg: quota-backend-bytes=123456789
 	}
 
 	h.Kubectl("create", "secret", "generic", "quiet", "--from-literal=password=never-in-a-log")
-	contains(t, server.Log(), "k3s's part traefik isn't here", "Caches populated")
+	contains(t, server.Log(), "k3s's part runtimes isn't here", "Caches populated")
 	for _, secret := range []string{"never-in-a-log", "bmV2ZXItaW4tYS1sb2", "eyJhbGciOi", "PRIVATE KEY"} {
 		if strings.Contains(server.Log(), secret) {
 			t.Errorf("the log has %s", secret)
