@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -56,25 +57,7 @@ images/, and the garbage collection spares the images. A damaged archive is name
 			if err != nil {
 				return err
 			}
-			one = func(path string) error {
-				file, names, err := cluster.Offer(ctx, path)
-				if err != nil {
-					return err
-				}
-				for _, name := range names {
-					say("imported %s", name)
-				}
-				return await(command, *timeout, func(ctx context.Context, progress func(string)) error {
-					spread, err := cluster.Await(ctx, file, progress)
-					if len(spread.Done) > 0 {
-						say("%s is on %s", path, strings.Join(spread.Done, ", "))
-					}
-					if len(spread.Away) > 0 {
-						say("%s will go to %s once that is Ready", path, strings.Join(spread.Away, ", "))
-					}
-					return err
-				})
-			}
+			one = func(path string) error { return importEverywhere(command, cluster, *timeout, path) }
 		}
 		for _, path := range paths {
 			if err := one(path); err != nil {
@@ -84,6 +67,27 @@ images/, and the garbage collection spares the images. A damaged archive is name
 		return all
 	}
 	return command
+}
+
+func importEverywhere(command *cobra.Command, cluster share.Cluster, timeout time.Duration, path string) error {
+	say := sayer(command)
+	file, names, err := cluster.Offer(command.Context(), path)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		say("imported %s", name)
+	}
+	return await(command, timeout, func(ctx context.Context, progress func(string)) error {
+		spread, err := cluster.Await(ctx, file, progress)
+		if len(spread.Done) > 0 {
+			say("%s is on %s", path, strings.Join(spread.Done, ", "))
+		}
+		if len(spread.Away) > 0 {
+			say("%s will go to %s once that is Ready", path, strings.Join(spread.Away, ", "))
+		}
+		return err
+	})
 }
 
 func importHere(ctx context.Context, say func(string, ...string), dir datadir.Dir, path string) error {

@@ -2,10 +2,7 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"slices"
-
-	"github.com/distribution/reference"
 )
 
 // FeatureDashboard is off unless it is enabled.
@@ -40,15 +37,8 @@ func dashboardOptions() []option {
 		scalar("dashboard-rbac", "`rights` of the dashboard's own account: minimal, or cluster-admin, which anyone who reaches it can then use (default: minimal)",
 			func(c *Config) *Rights { return &c.Dashboard.RBAC }, oneOf("a set of rights", RightsMinimal, RightsClusterAdmin)),
 		scalar("dashboard-image", "`image` to run in place of the built-in dashboard",
-			func(c *Config) *string { return &c.Dashboard.Image }, parseDashboardImage),
+			func(c *Config) *string { return &c.Dashboard.Image }, imageLike("registry.example.com/dashboard:1")),
 	}
-}
-
-func parseDashboardImage(text string) (string, error) {
-	if _, err := reference.ParseDockerRef(text); err != nil {
-		return "", fmt.Errorf("%q is not an image's name; write one like registry.example.com/dashboard:1", text)
-	}
-	return text, nil
 }
 
 func (d Dashboard) check(found *placed, addons Addons) {

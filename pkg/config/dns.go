@@ -98,8 +98,14 @@ func parseReplicas(text string) (int, error) {
 }
 
 func parseImage(text string) (string, error) {
-	if _, err := reference.ParseDockerRef(text); err != nil {
-		return "", fmt.Errorf("%q is not an image's name; write one like coredns/coredns:1.14.7, which may end in @sha256: and 64 hex digits", text)
+	return imageLike("coredns/coredns:1.14.7, which may end in @sha256: and 64 hex digits")(text)
+}
+
+func imageLike(example string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if _, err := reference.ParseDockerRef(text); err != nil {
+			return "", fmt.Errorf("%q is not an image's name; write one like %s", text, example)
+		}
+		return text, nil
 	}
-	return text, nil
 }

@@ -42,13 +42,13 @@ type Set[T Object] struct {
 type Query struct {
 	Resource string
 	// Each of these narrows it, if set.
-	Namespace, Name, Labels string
+	Namespace, Name string
 }
 
 // Of gives the set of kind, which is an empty object. It is read once a Loop needs it.
 func Of[T Object](kind T, client cache.Getter, q Query) *Set[T] {
 	return From(kind, cache.NewFilteredListWatchFromClient(client, q.Resource, q.Namespace, func(o *metav1.ListOptions) {
-		if o.LabelSelector = q.Labels; q.Name != "" {
+		if q.Name != "" {
 			o.FieldSelector = fields.OneTermEqualSelector("metadata.name", q.Name).String()
 		}
 	}))

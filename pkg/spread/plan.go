@@ -10,6 +10,8 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
+
+	"appliance/pkg/ready"
 )
 
 // move is the eviction that would spread the pods better.
@@ -31,7 +33,7 @@ func plan(deployment string, pods []*corev1.Pod, nodes []*corev1.Node) (m move, 
 	pods = slices.DeleteFunc(slices.Clone(pods), func(p *corev1.Pod) bool { return !counts(deployment, p) })
 	load := map[string]int{}
 	for _, p := range pods {
-		m.early = m.early || !isReady(p)
+		m.early = m.early || !ready.Pod(p)
 		if p.Spec.NodeName != "" {
 			m.placed++
 			m.crowding += load[p.Spec.NodeName]
@@ -67,23 +69,14 @@ func counts(deployment string, p *corev1.Pod) bool {
 		slices.ContainsFunc(p.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.TopologyKey == corev1.LabelHostname })
 }
 
-func isReady(p *corev1.Pod) bool {
-	return slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 // isNotReady finds the taint that a Node has for a moment after it turns Ready.
 func isNotReady(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }
 
 // suits leaves a node's free resources to the scheduler.
 func suits(node *corev1.Node, p *corev1.Pod) bool {
-	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 	selected, _ := nodeaffinity.GetRequiredNodeAffinity(p).Match(node) // a selector with a mistake selects nothing
 	// PreferNoSchedule counts too, as it weighs more with the scheduler than spreading does.
 	_, repelled := scheduling.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, p.Spec.Tolerations,
 		func(taint *corev1.Taint) bool { return !isNotReady(*taint) }, false)
-	return ready && selected && !repelled && !node.Spec.Unschedulable && node.DeletionTimestamp == nil
+	return ready.Node(node) && selected && !repelled && !node.Spec.Unschedulable && node.DeletionTimestamp == nil
 }

@@ -78,9 +78,9 @@ func measureAddons(b *testing.B, count int) (s addonSample) {
 
 	// This sets the peak back to what is resident now.
 	testhost.Must(b, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", server.PID()), []byte("5"), 0))
-	before := megabytes(b, server.PID(), "status", "VmHWM")
+	before := testhost.Megabytes(b, server.PID(), "status", "VmHWM")
 	s.converge = clock(os.Rename(h.Path("/etc/appliance/staged"), h.Path(dir)), watch.Added, count)
-	s.peakGrowth = megabytes(b, server.PID(), "status", "VmHWM") - before
+	s.peakGrowth = testhost.Megabytes(b, server.PID(), "status", "VmHWM") - before
 	s.pickUp = clock(os.WriteFile(h.Path(dir+"/0.yaml"), []byte(file(0, "b")), 0o644), watch.Modified, 10)
 	s.repair = clock(configMaps.Delete(b.Context(), "c-0-9", metav1.DeleteOptions{}), watch.Added, 1)
 	s.prune = clock(os.RemoveAll(h.Path(dir)), watch.Deleted, count)

@@ -3,10 +3,7 @@ package bench
 
 import (
 	"flag"
-	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -79,17 +76,7 @@ func measure(b *testing.B, prepare func(*testing.B, *testhost.Host) contender) (
 }
 
 // pss is in megabytes, and fails if the process has ended.
-func pss(b *testing.B, pid int) float64 { return megabytes(b, pid, "smaps_rollup", "Pss") }
-
-func megabytes(b *testing.B, pid int, file, field string) float64 {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
-	testhost.Must(b, err)
-	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
-	var kibibytes float64
-	_, err = fmt.Sscan(rest, &kibibytes)
-	testhost.Must(b, err)
-	return kibibytes * 1024 / 1e6
-}
+func pss(b *testing.B, pid int) float64 { return testhost.Megabytes(b, pid, "smaps_rollup", "Pss") }
 
 func median[S sample | nodeSample | agentSample | addonSample | batterySample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
 	var values []float64

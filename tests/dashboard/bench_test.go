@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -27,7 +26,7 @@ const (
 // BenchmarkPods times pages over 5,000 pods. The baseline is the API's own list of them all, in JSON.
 func BenchmarkPods(b *testing.B) {
 	r := newRig(b, "--disable=coredns")
-	fresh := resident(b, r.pod.PID(), "VmRSS")
+	fresh := testhost.Megabytes(b, r.pod.PID(), "status", "VmRSS")
 	fill(b, r.host)
 	client, api := r.client(), r.host.Admin().CoreV1().RESTClient()
 	ask(b, client, "/sign-in", url.Values{"token": {r.adminToken()}})
@@ -69,8 +68,8 @@ func BenchmarkPods(b *testing.B) {
 	}
 	time.Sleep(idleAfter)
 	b.ReportMetric(fresh, "fresh-rss-MB")
-	b.ReportMetric(resident(b, r.pod.PID(), "VmRSS"), "idle-rss-MB")
-	b.ReportMetric(resident(b, r.pod.PID(), "VmHWM"), "peak-rss-MB")
+	b.ReportMetric(testhost.Megabytes(b, r.pod.PID(), "status", "VmRSS"), "idle-rss-MB")
+	b.ReportMetric(testhost.Megabytes(b, r.pod.PID(), "status", "VmHWM"), "peak-rss-MB")
 }
 
 // fill makes the pods, and waits until all have the status of one that runs.
@@ -100,15 +99,4 @@ func fill(b *testing.B, h *testhost.Host) {
 		}
 		return err
 	})
-}
-
-// resident is in megabytes.
-func resident(b *testing.B, pid int, field string) float64 {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	testhost.Must(b, err)
-	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
-	var kibibytes float64
-	_, err = fmt.Sscan(rest, &kibibytes)
-	testhost.Must(b, err)
-	return kibibytes * 1024 / 1e6
 }

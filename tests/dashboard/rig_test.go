@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 
@@ -67,11 +66,7 @@ func (r *rig) startPod() {
 	}
 	h.Write(accountDir+"ca.crt", string(h.AdminConfig().CAData))
 	h.Write(accountDir+"token", h.Kubectl("create", "token", "-n", facts.Namespace, pod.ServiceAccountName))
-	content, err := os.ReadFile(*program)
-	testhost.Must(t, err)
-	// The copy is run, as a child of this process may still have the first open for writing.
-	h.Write("/run/dashboard", string(content))
-	h.Run("install", "/run/dashboard", "/run/bin/dashboard")
+	h.Install(*program, "/run/bin/dashboard")
 
 	command := []string{"env", "KUBERNETES_SERVICE_HOST=" + hostAddress, "KUBERNETES_SERVICE_PORT=6443"}
 	for _, variable := range pod.Containers[0].Env {
@@ -141,11 +136,4 @@ func (r *rig) configure(data string) {
 	r.host.Kubectl("patch", "-n", facts.Namespace, "configmap", facts.Name, "--type=merge", "-p", `{"data": `+data+`}`)
 }
 
-func contains(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-}
+var contains = testhost.Contains

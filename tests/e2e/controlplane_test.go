@@ -17,14 +17,7 @@ import (
 	"appliance/tests/testhost"
 )
 
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
-}
+var contains = testhost.Contains
 
 // TestControlPlane looks at one server, booted on a machine with no network.
 func TestControlPlane(t *testing.T) {

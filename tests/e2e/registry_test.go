@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path"
 	"runtime"
 	"strings"
@@ -53,10 +52,9 @@ type imageRegistry struct {
 }
 
 func startRegistry(t *testing.T, on *testhost.Host) imageRegistry {
-	program, err := os.ReadFile(testhost.Tool("docker-registry"))
-	testhost.Must(t, err)
+	on.Install(testhost.Tool("docker-registry"), "/var/lib/docker-registry")
 	hash, err := bcrypt.GenerateFromPassword([]byte(registryPassword), bcrypt.MinCost)
-	testhost.Must(t, errors.Join(err, os.WriteFile(on.Path("/var/lib/docker-registry"), program, 0o755)))
+	testhost.Must(t, err)
 	r := imageRegistry{keyPair: newKeyPair(t, neighbourAddress)}
 	on.Write("/etc/registry.crt", string(r.chain))
 	on.Write("/etc/registry.key", string(r.key))

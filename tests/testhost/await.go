@@ -2,6 +2,7 @@ package testhost
 
 import (
 	"flag"
+	"strings"
 	"testing"
 	"time"
 )
@@ -17,6 +18,16 @@ func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// Contains fails the test for each part that the text lacks.
+func Contains(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
 	}
 }
 

@@ -126,6 +126,17 @@ func (h *Host) Write(path, text string) {
 	Must(h.t, os.WriteFile(h.Path(path), []byte(text), 0o644))
 }
 
+// Install gives the host one of the machine's programs.
+func (h *Host) Install(from, to string) {
+	h.t.Helper()
+	program, err := os.ReadFile(from)
+	Must(h.t, err)
+	// A copy is run, as a child of this process may still have the first open for writing.
+	h.Write(to+".new", string(program))
+	h.Run("install", to+".new", to)
+	h.Run("rm", to+".new")
+}
+
 func (h *Host) command(args []string) *exec.Cmd {
 	if h.node != "" {
 		args = append([]string{"appliance", "lab", "exec", h.node, "--"}, args...)

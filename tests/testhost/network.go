@@ -2,41 +2,19 @@ package testhost
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"runtime"
 
-	"github.com/vishvananda/netns"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"appliance/tests/innet"
 )
 
-// inNetwork calls open on a thread in the host's network. The sockets that it
-// opens stay there.
-func (h *Host) inNetwork(open func() error) (err error) {
-	pid := h.PID()
-	runtime.LockOSThread()
-	own, err := netns.Get()
-	if err != nil {
-		return err
-	}
-	theirs, err := netns.GetFromPid(pid)
-	if err == nil {
-		err = errors.Join(netns.Set(theirs), theirs.Close())
-	}
-	if err == nil {
-		err = open()
-	}
-	// The thread goes home rather than ending, which would kill the processes
-	// that were started from it.
-	if lost := errors.Join(netns.Set(own), own.Close()); lost != nil {
-		return lost
-	}
-	runtime.UnlockOSThread()
-	return err
+func (h *Host) inNetwork(open func() error) error {
+	return innet.Do(fmt.Sprintf("/proc/%d/ns/net", h.PID()), open)
 }
 
 // Dial connects from inside the host. The address must be numeric.

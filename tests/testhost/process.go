@@ -2,6 +2,7 @@ package testhost
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -52,6 +53,18 @@ func showEnd(t testing.TB, path, log string) {
 
 // PID is the process's id.
 func (p *Process) PID() int { return p.process.Pid }
+
+// Megabytes reads a field of a process's file in /proc. It fails if the process has ended.
+func Megabytes(t testing.TB, pid int, file, field string) float64 {
+	t.Helper()
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+	Must(t, err)
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+	var kibibytes float64
+	_, err = fmt.Sscan(rest, &kibibytes)
+	Must(t, err)
+	return kibibytes * 1024 / 1e6
+}
 
 // Exited is closed once it has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }

@@ -23,7 +23,7 @@ func TestClients(t *testing.T) {
 	testhost.Must(t, err)
 	testhost.Must(t, os.CopyFS(c.client.Path("/tmp"), files))
 	program := func(tool string) func(string) []string {
-		path := install(t, c.client, tool)
+		path := install(c.client, tool)
 		return func(words string) []string {
 			return append([]string{path, "--kubeconfig=" + kubeconfig}, strings.Fields(words)...)
 		}

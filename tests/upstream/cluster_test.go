@@ -3,7 +3,6 @@ package upstream
 import (
 	"flag"
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -43,10 +42,8 @@ func newCluster(t *testing.T) (c cluster) {
 }
 
 // install gives a host a program of the tools, and returns its path there.
-func install(t *testing.T, h *testhost.Host, tool string) string {
-	program, err := os.ReadFile(testhost.Tool(tool))
-	testhost.Must(t, err)
-	testhost.Must(t, os.WriteFile(h.Path("/var/lib/"+tool), program, 0o755))
+func install(h *testhost.Host, tool string) string {
+	h.Install(testhost.Tool(tool), "/var/lib/"+tool)
 	return "/var/lib/" + tool
 }
 

@@ -23,7 +23,7 @@ func runKubernetes(t *testing.T, part string, checkList func(*suite, []string)) 
 	c := newCluster(t)
 	c.client.Write("/tmp/kubectl", "#!/bin/sh\nexec appliance kubectl \"$@\"\n")
 	c.client.Run("chmod", "+x", "/tmp/kubectl")
-	s := &suite{host: c.client, ginkgo: install(t, c.client, "ginkgo"), program: install(t, c.client, "e2e.test"), flags: []string{
+	s := &suite{host: c.client, ginkgo: install(c.client, "ginkgo"), program: install(c.client, "e2e.test"), flags: []string{
 		"--kubeconfig=" + kubeconfig, "--kubectl-path=/tmp/kubectl", "--provider=skeleton", "--disable-log-dump",
 	}}
 	if !*pods {
@@ -63,7 +63,7 @@ func TestRuntime(t *testing.T) {
 	}
 	agent.Signal("TERM")
 	agent.Until("appliance", "crictl", "pull", "registry.k8s.io/e2e-test-images/busybox:1.29-2")
-	s := &suite{host: agent, program: install(t, agent, "critest"), flags: []string{"--runtime-endpoint=unix://" + datadir.Run + "/containerd/containerd.sock"}}
+	s := &suite{host: agent, program: install(agent, "critest"), flags: []string{"--runtime-endpoint=unix://" + datadir.Run + "/containerd/containerd.sock"}}
 	starts := strings.Count(agent.Log(), "init: ")
 	runInBatches(t, s, plan(t, s.list(t, ".")), func() {
 		if strings.Count(agent.Log(), "init: ") != starts {

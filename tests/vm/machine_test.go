@@ -107,14 +107,7 @@ func (m machine) showLog(t *testing.T) {
 	t.Logf("%s: %s %v", m.name, log, err)
 }
 
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
-}
+var contains = testhost.Contains
 
 func command(t *testing.T, args ...string) string {
 	t.Helper()

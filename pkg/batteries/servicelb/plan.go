@@ -10,6 +10,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
+
+	"appliance/pkg/ready"
 )
 
 const (
@@ -107,10 +109,11 @@ func (c cluster) plan() (verdicts []verdict) {
 			continue
 		}
 		pool := c.pool(s)
-		v := verdict{service: s, reason: reasonClash, refusal: c.clash(s, addressesOf(s, pool), held)}
+		pooled := addressesOf(s, pool)
+		v := verdict{service: s, reason: reasonClash, refusal: c.clash(s, pooled, held)}
 		if v.refusal == "" {
 			for _, p := range s.Spec.Ports {
-				held[Port{p.Protocol, p.Port}] = append(held[Port{p.Protocol, p.Port}], holding{s, addressesOf(s, pool)})
+				held[Port{p.Protocol, p.Port}] = append(held[Port{p.Protocol, p.Port}], holding{s, pooled})
 			}
 			v.addresses = addressesOf(s, c.serving(s, pool))
 			if v.reason, v.addresses = "Published", v.addresses[:min(len(v.addresses), maxAddresses)]; len(v.addresses) == 0 {
@@ -199,10 +202,7 @@ func (c cluster) serving(s *corev1.Service, pool []*corev1.Node) []*corev1.Node 
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(pool), func(n *corev1.Node) bool {
-		return s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && !hasPod[n.Name] ||
-			!slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-				return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-			})
+		return s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && !hasPod[n.Name] || !ready.Node(n)
 	})
 }
 

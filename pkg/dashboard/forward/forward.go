@@ -10,7 +10,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -24,6 +23,7 @@ import (
 	"k8s.io/client-go/transport/spdy"
 
 	"appliance/pkg/dashboard/facts"
+	"appliance/pkg/ready"
 )
 
 // ErrOff says that the cluster has no dashboard.
@@ -48,9 +48,7 @@ func (c Cluster) ReadyPod(ctx context.Context) (string, error) {
 		return "", err
 	}
 	for _, pod := range pods.Items {
-		if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		}) {
+		if pod.DeletionTimestamp == nil && ready.Pod(&pod) {
 			return pod.Name, nil
 		}
 	}

@@ -8,11 +8,11 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"appliance/pkg/dashboard/facts"
+	"appliance/pkg/reconcile"
 )
 
 const (
@@ -55,14 +55,10 @@ func (c Cluster) Dismiss(ctx context.Context, guest Guest) error {
 		return nil
 	}
 	// The account goes last, as Sweep finds a guest by it.
-	err := c.client.RbacV1().ClusterRoleBindings().Delete(ctx, guest.name, metav1.DeleteOptions{})
-	if err == nil || apierrors.IsNotFound(err) {
-		err = c.client.CoreV1().ServiceAccounts(facts.Namespace).Delete(ctx, guest.name, metav1.DeleteOptions{})
+	if err := reconcile.Gone(c.client.RbacV1().ClusterRoleBindings().Delete(ctx, guest.name, metav1.DeleteOptions{})); err != nil {
+		return err
 	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return reconcile.Gone(c.client.CoreV1().ServiceAccounts(facts.Namespace).Delete(ctx, guest.name, metav1.DeleteOptions{}))
 }
 
 // Sweep dismisses the guests of commands that were killed, once their tokens have expired.

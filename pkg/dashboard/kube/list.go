@@ -38,10 +38,16 @@ type head struct {
 
 // Each visits the objects as they arrive, so a list of any length takes little memory.
 func Each[T any](ctx context.Context, a Access, q Query, visit func(T)) error {
+	_, err := scanChunks(ctx, a, func(after string) request { return q.request(chunk, after) }, visit)
+	return err
+}
+
+// scanChunks gives the last one's head.
+func scanChunks[T any](ctx context.Context, a Access, next func(after string) request, visit func(T)) (head, error) {
 	for after := ""; ; {
-		list, err := scan(ctx, a, q.request(chunk, after), visit)
+		list, err := scan(ctx, a, next(after), visit)
 		if after = list.Continue; after == "" || err != nil {
-			return err
+			return list, err
 		}
 	}
 }

@@ -54,12 +54,8 @@ func (q Query) table(limit int, after, include string) request {
 
 // EachRow is Each for a Table's rows.
 func (a Access) EachRow(ctx context.Context, q Query, visit func(Row)) ([]Column, error) {
-	for after := ""; ; {
-		list, err := scan(ctx, a, q.table(chunk, after, "Metadata"), visit)
-		if after = list.Continue; after == "" || err != nil {
-			return list.columns, err
-		}
-	}
+	list, err := scanChunks(ctx, a, func(after string) request { return q.table(chunk, after, "Metadata") }, visit)
+	return list.columns, err
 }
 
 // Search gives at most limit of the rows that match, after the first skip of those.

@@ -7,17 +7,15 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/vishvananda/netns"
-
 	"appliance/pkg/network/pods"
 	"appliance/pkg/reconcile/reconciletest"
+	"appliance/tests/innet"
 )
 
 const (
@@ -115,23 +113,7 @@ func inside(name string, open func() error) error {
 	if name == "node" {
 		return open()
 	}
-	runtime.LockOSThread()
-	own, err := netns.Get()
-	if err != nil {
-		return err
-	}
-	theirs, err := netns.GetFromName(name)
-	if err == nil {
-		err = errors.Join(netns.Set(theirs), theirs.Close())
-	}
-	if err == nil {
-		err = open()
-	}
-	if lost := errors.Join(netns.Set(own), own.Close()); lost != nil {
-		return lost
-	}
-	runtime.UnlockOSThread()
-	return err
+	return innet.Do("/run/netns/"+name, open)
 }
 
 // answer echoes UDP, and leaves TCP's handshake to the kernel.

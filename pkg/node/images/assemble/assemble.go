@@ -29,9 +29,7 @@ type Image struct {
 	Program string
 	Content []byte
 	Links   []string
-	// InRoot adds a link to the program in /.
-	InRoot bool
-	Config v1.Config
+	Config  v1.Config
 }
 
 // Write writes the archive as `docker save` would. The same image always gives
@@ -70,9 +68,6 @@ func (i Image) files() ([]byte, error) {
 	}
 	for _, link := range i.Links {
 		headers = append(headers, tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + link, Linkname: i.Program, Mode: 0o777})
-	}
-	if i.InRoot {
-		headers = append(headers, tar.Header{Typeflag: tar.TypeSymlink, Name: i.Program, Linkname: "bin/" + i.Program, Mode: 0o777})
 	}
 	headers = append(headers, tar.Header{Name: "bin/" + i.Program, Mode: 0o755, Size: int64(len(i.Content))})
 

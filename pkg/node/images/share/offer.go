@@ -23,6 +23,7 @@ import (
 
 	"appliance/pkg/datadir"
 	"appliance/pkg/node/images"
+	"appliance/pkg/ready"
 )
 
 // Cluster is the side of `appliance images --all-nodes`, on a server.
@@ -89,9 +90,7 @@ func (c Cluster) Await(ctx context.Context, file string, progress func(obstacle 
 			switch i := slices.IndexFunc(receipts, func(r receipt) bool { return r.File == file }); {
 			case i >= 0 && receipts[i].Problem == "":
 				spread.Done = append(spread.Done, node.Name)
-			case !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-				return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-			}):
+			case !ready.Node(&node):
 				spread.Away = append(spread.Away, node.Name)
 			case i >= 0:
 				err = errors.Join(err, fmt.Errorf("%s has failed, and will try again: %q", node.Name, receipts[i].Problem))
