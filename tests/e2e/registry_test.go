@@ -108,7 +108,8 @@ func (l batteryLab) registriesAreFollowed(t *testing.T, h *testhost.Host) {
 	awaitRefusedPull(t, agent, direct, "unknown authority")
 	agent.Write("/etc/appliance/registry.crt", string(r.chain))
 	agent.Write(registriesFile, settings("wrong"))
-	awaitRefusedPull(t, agent, direct, "401")
+	awaitRefusedPull(t, agent, direct, "authorization failed")
+	contains(t, agent.Log(), registryAddress+" refuses the node's credentials")
 	agent.Write(registriesFile, settings(registryPassword))
 	agent.Until("appliance", "crictl", "pull", direct)
 

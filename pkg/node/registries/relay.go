@@ -120,12 +120,20 @@ func (to route) handler(log *logrus.Entry) (*httputil.ReverseProxy, error) {
 	do := client.Do
 	if to.Auth != (Auth{}) {
 		login := auth.Credential{Username: string(to.Auth.Username), Password: string(to.Auth.Password), RefreshToken: string(to.Auth.IdentityToken)}
-		do = (&auth.Client{Client: client, Cache: auth.NewCache(), Credential: func(_ context.Context, host string) (auth.Credential, error) {
+		signIn := &auth.Client{Client: client, Cache: auth.NewCache(), Credential: func(_ context.Context, host string) (auth.Credential, error) {
 			if host != base.Host {
 				return auth.EmptyCredential, nil
 			}
 			return login, nil
-		}}).Do
+		}}
+		do = func(r *http.Request) (*http.Response, error) {
+			response, err := signIn.Do(r)
+			// containerd gets the challenge, and its error will say that it has no credentials.
+			if err == nil && response.StatusCode == http.StatusUnauthorized && r.Header.Get("Authorization") == "" {
+				log.Warnf("%s refuses the node's credentials; correct its auth in registries.yaml", base.Host)
+			}
+			return response, err
+		}
 	}
 	if to.IsLoopback {
 		secured.InsecureSkipVerify, do = true, doer(do).orPlain

@@ -21,6 +21,10 @@ func TestContainerdResolvesThroughARewrite(t *testing.T) {
 		if (err == nil) != c.works {
 			t.Errorf("%q with %s: got %v", c.challenge, c.settings, err)
 		}
+		isWrong := c.challenge == "Basic" && strings.Contains(c.settings, "hush")
+		if strings.Contains(n.Log(), "refuses the node's credentials") != isWrong {
+			t.Errorf("%q with %s: it has logged %s", c.challenge, c.settings, n.Log())
+		}
 		written, missing := os.ReadFile(n.root + "/other/_default/hosts.toml")
 		if told := fmt.Sprint(err, n.Log(), string(written)); missing != nil || strings.Contains(told, "hush") || strings.Contains(told, "$(s)") {
 			t.Errorf("%q with %s: %v, or a password is in %s", c.challenge, c.settings, missing, told)
