@@ -35,6 +35,8 @@ func isRoutine(message string, fields logrus.Fields) bool {
 		{"Failed to list existing sets", "no such file or directory"},
 		{"Failed to read data from checkpoint", "checkpoint is not found"},
 		{message: "Node does not have NodeReady condition"},
+		{"Failed to ensure lease exists, will retry", `namespaces "kube-system" not found`},
+		{"Error while syncing ConfigMap", `namespaces "kube-system" not found`},
 		// The kubelet starts its loops before what they read.
 		{"Skipping pod synchronization", "status check may not have completed yet"},
 		{"Skipping pod synchronization", "pleg has yet to be successful"},

@@ -47,7 +47,13 @@ func serve(ctx context.Context, opts options.CompletedOptions, own Options) (err
 	if err != nil {
 		return err
 	}
+	generic := config.KubeAPIs.ControlPlane.Generic
+	generic.SkipOpenAPIInstallation = true
 	completed, err := config.Complete()
+	if err != nil {
+		return err
+	}
+	placeHooks, err := startHooksEarly(ctx, generic)
 	if err != nil {
 		return err
 	}
@@ -55,22 +61,24 @@ func serve(ctx context.Context, opts options.CompletedOptions, own Options) (err
 	if err != nil {
 		return err
 	}
-	if err := own.extend(chain.GenericAPIServer, config.KubeAPIs); err != nil {
+	core, ok := chain.GenericAPIServer.NextDelegate().(*server.GenericAPIServer)
+	if !ok {
+		return errors.New("upstream has changed its chain of servers")
+	}
+	if err := errors.Join(placeHooks(chain.GenericAPIServer), own.extend(core, config.KubeAPIs), serveOpenAPI(ctx, core, generic)); err != nil {
 		return err
 	}
 	prepared, err := chain.PrepareRun()
 	if err != nil {
 		return err
 	}
+	// Only the installation of resources has needed them.
+	generic.OpenAPIV3Config.Definitions = nil
 	return prepared.Run(ctx)
 }
 
 // extend adds our own APIs to the core server, which comes next after the aggregator.
-func (o Options) extend(first *server.GenericAPIServer, config *controlplane.Config) error {
-	core, ok := first.NextDelegate().(*server.GenericAPIServer)
-	if !ok {
-		return errors.New("upstream has changed its chain of servers")
-	}
+func (o Options) extend(core *server.GenericAPIServer, config *controlplane.Config) error {
 	for prefix, handler := range o.Handlers {
 		core.Handler.NonGoRestfulMux.UnlistedHandlePrefix(prefix, handler)
 	}
