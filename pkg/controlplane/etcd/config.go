@@ -102,7 +102,10 @@ func (o Options) config() (*embed.Config, error) {
 	// not a client's.
 	c.EnableGRPCGateway = false
 	// Keeps the apiserver's caches of quiet resources ahead of compaction.
-	c.WatchProgressNotifyInterval = 5 * time.Second
+	c.WatchProgressNotifyInterval = 30 * time.Second
+	// A write is durable once it is in the log. The database can be made from that, so it takes
+	// an idle cluster's writes together: each commit of it writes several times their size.
+	c.BackendBatchInterval, c.BackendBatchLimit = 10*time.Second, 200
 	return c, applyExtra(c, sets, o.Extra)
 }
 
