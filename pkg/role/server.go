@@ -139,6 +139,8 @@ func (s *server) runJoinService(ctx context.Context, h *lifecycle.Handle) error 
 func (s *server) runElection(ctx context.Context, h *lifecycle.Handle) error {
 	return s.election.Run(ctx, h, leader.Options{
 		Identity: s.id, Client: s.pki.Client(pki.Elector, s.localURL), Election: s.config.Election,
+		// Any number of servers may share an external etcd.
+		IsAlone:   func() bool { return !s.book.Several() && !s.config.Datastore.IsExternal() },
 		HasRivals: s.book.Several, Follows: func(follows bool) { s.addons.StandBy(follows && s.book.Several()) },
 	})
 }

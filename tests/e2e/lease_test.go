@@ -19,6 +19,27 @@ func freeLease(h *testhost.Host) {
 	h.Kubectl("delete", "lease", "appliance-leader", "-n", "kube-system")
 }
 
+// sparesItsLease waits for what is renewed every ten seconds, and so for several turns of the election.
+func sparesItsLease(t *testing.T, h *testhost.Host) {
+	renewal := func(which string) string {
+		return h.Kubectl("get", "lease", "-n", "kube-system", which, "-o", "jsonpath={..renewTime}")
+	}
+	const leader, identity = "appliance-leader", "--selector=apiserver.kubernetes.io/identity"
+	before := renewal(leader)
+	for range 2 {
+		last := renewal(identity)
+		testhost.Eventually(t, "the apiserver to renew its own", func() error {
+			if renewal(identity) == last {
+				return errors.New("it has not")
+			}
+			return nil
+		})
+	}
+	if now := renewal(leader); now == "" || now != before {
+		t.Errorf("it was renewed at %q, and at %q", before, now)
+	}
+}
+
 func TestLostLeaseStopsTheControllersAndNothingElse(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)

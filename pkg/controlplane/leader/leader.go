@@ -30,6 +30,8 @@ type Options struct {
 	Election config.Election
 	// HasRivals, if set, tells whether another server could take over. A stop then gives the lease up.
 	HasRivals func() bool
+	// IsAlone, if set, tells that no other could. The lease is then taken and watched, but not renewed.
+	IsAlone func() bool
 	// Follows, if set, is told whether another server leads.
 	Follows func(bool)
 }
@@ -69,7 +71,7 @@ func (e *Election) Run(ctx context.Context, h *lifecycle.Handle, opts Options) e
 		}
 	}()
 	for {
-		if err := e.stand(ctx, h, lock, opts); err != nil || ctx.Err() != nil {
+		if err := e.stand(ctx, h, &quietLock{LeaseLock: lock, isAlone: opts.IsAlone}, opts); err != nil || ctx.Err() != nil {
 			return err
 		}
 		h.Log.Warn("lost the lease; standing for election again")
