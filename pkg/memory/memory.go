@@ -1,4 +1,4 @@
-// Package memory gives back what only the start needed.
+// Package memory keeps the process small: it gives back what only the start needed, and follows the machine's size.
 package memory
 
 import (
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
 	"strings"
 	"time"
 
@@ -15,9 +16,11 @@ import (
 )
 
 const (
-	// gcPercent is how far the heap may grow past what is live. Go's 100 would
-	// leave about as much garbage as there is cache.
-	gcPercent = 40
+	// These are how far the heap may grow past what is live. Go's 100 leaves about as
+	// much garbage as there is cache, and 40 costs a busy process a third of its time.
+	quietGCPercent, busyGCPercent = 40, 100
+	// busyRate is in bytes allocated in a second. Below it, collections cost a few percent of a core.
+	busyRate = 10e6
 	// settleAfter lets the first pods start, and the controllers' first rounds end.
 	settleAfter = 30 * time.Second
 )
@@ -30,16 +33,50 @@ func Run(ctx context.Context, h *lifecycle.Handle) error {
 		return nil
 	case <-time.After(settleAfter):
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
-	// What a sync.Pool holds outlasts one collection.
-	debug.FreeOSMemory()
-	debug.FreeOSMemory()
+	shrink()
 	if err := unmapProgram(); err != nil {
 		h.Log.WithError(err).Debug("the binary's pages stay mapped")
 	}
-	return h.Idle(ctx, "")
+	// busy is nil while the process is quiet, and else tells when it has been for long enough.
+	var busy <-chan time.Time
+	for tick, before := time.Tick(time.Second), Allocated(); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-busy:
+			busy = nil
+			shrink()
+		case <-tick:
+			now := Allocated()
+			if now-before > busyRate {
+				if busy == nil {
+					setGCPercent(busyGCPercent)
+				}
+				busy = time.After(settleAfter)
+			}
+			before = now
+		}
+	}
+}
+
+// Allocated counts the bytes that the process has ever allocated, by which its load shows.
+func Allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+func setGCPercent(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
+
+func shrink() {
+	setGCPercent(quietGCPercent)
+	// What a sync.Pool holds outlasts one collection.
+	debug.FreeOSMemory()
+	debug.FreeOSMemory()
 }
 
 // unmapProgram lets go of the binary's pages. A start reads the payload and runs

@@ -13,6 +13,7 @@ import (
 	"appliance/pkg/config"
 	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/datadir"
+	"appliance/pkg/doze"
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/logging"
 	"appliance/pkg/memory"
@@ -61,6 +62,8 @@ func (p *process) run(ctx context.Context, role, barrier string, components []li
 	if err != nil {
 		return err
 	}
+	go memory.Follow(ctx)
+	defer doze.Begin(p.log)()
 	last := lifecycle.Component{Name: "memory", After: []string{components[len(components)-1].Name}, Run: memory.Run}
 	supervisor, err := lifecycle.New(append(components, last), lifecycle.Options{
 		Log: p.log, StartTimeout: p.config.StartupTimeout, StopTimeout: stopTimeout,

@@ -44,6 +44,8 @@ func TestControlPlane(t *testing.T) {
 		{"service accounts sign in", serviceAccountsSignIn},
 		{"nodes are restricted", nodesAreRestricted},
 		{"kubelets have their own CA", kubeletsHaveTheirOwnCA},
+		{"serves its OpenAPI", servesOpenAPI},
+		{"a lone server spares its lease", sparesItsLease},
 	} {
 		t.Run(check.name, func(t *testing.T) { check.run(t, h.In(t)) })
 	}
@@ -58,6 +60,18 @@ func TestControlPlane(t *testing.T) {
 				t.Errorf("it has the children %s", children)
 			}
 		}
+	})
+	t.Run("dozes when it is quiet", func(t *testing.T) {
+		testhost.Eventually(t, "its timers to get slack", func() error {
+			slack, err := os.ReadFile(fmt.Sprintf("/proc/%d/timerslack_ns", server.PID()))
+			if errors.Is(err, os.ErrPermission) {
+				t.Skip("it takes CAP_SYS_NICE: ", err)
+			}
+			if testhost.Must(t, err); string(slack) != "20000000\n" {
+				return fmt.Errorf("they have %s ns", slack)
+			}
+			return nil
+		})
 	})
 	t.Run("logs one stream without secrets", func(t *testing.T) {
 		var components []string
