@@ -119,7 +119,7 @@ func (n *node) runContainerd(ctx context.Context, h *lifecycle.Handle) (err erro
 func (n *node) runImages(ctx context.Context, h *lifecycle.Handle) error {
 	return images.Run(ctx, h, images.Options{
 		Socket: runtime.Socket, Namespace: runtime.Namespace, Snapshotter: n.snapshotter, Root: n.dir.Containerd(),
-		Dir: n.dir.Images(), Record: n.record, Unused: n.unusedImages(),
+		Dir: n.dir.Images(), Record: n.record, Unused: n.unusedImages(), DNSFirst: n.isServer,
 	})
 }
 

@@ -31,6 +31,9 @@ func (o Options) args() []string {
 		// Upstream's election exits the process when the lease is lost.
 		"--leader-elect=false",
 		"--secure-port=0",
+		// At upstream's 50 it would fall behind the controllers.
+		"--kube-api-qps=200",
+		"--kube-api-burst=400",
 	}
 }
 

@@ -36,6 +36,8 @@ type Options struct {
 	Dir string
 	// Unused names the built-in images to leave out.
 	Unused []string
+	// DNSFirst has the node wait for CoreDNS's image, which a cluster's first node needs at once.
+	DNSFirst bool
 	// Record, if set, gets the routes of Add and List.
 	Record *status.Recorder
 }
@@ -109,17 +111,18 @@ func lookFirst(ctx context.Context, h *lifecycle.Handle, dir *directory, hasPods
 	return err
 }
 
-// importBuiltin takes either the images that every cluster runs, or those that can wait until the node is up.
-func importBuiltin(ctx context.Context, store store, vital bool) error {
+// importBuiltin takes either the images that a node starts with, or those that can wait until it is up.
+func importBuiltin(ctx context.Context, store store, first bool) error {
 	files, err := payload.Images()
 	if err != nil {
 		return err
 	}
 	for _, file := range files {
-		if vital != (file.Name == "pause" || file.Name == "coredns") || slices.Contains(store.Unused, file.Name) {
+		isPause, isDNS := file.Name == "pause", file.Name == "coredns"
+		if first != (isPause || isDNS && store.DNSFirst) || slices.Contains(store.Unused, file.Name) {
 			continue
 		}
-		if _, err := store.ensure(ctx, archive{name: "builtin/" + file.Name, version: file.Digest, open: file.Open, vital: vital}); err != nil {
+		if _, err := store.ensure(ctx, archive{name: "builtin/" + file.Name, version: file.Digest, open: file.Open, vital: isPause || isDNS}); err != nil {
 			return fmt.Errorf("importing the built-in image %s: %w", file.Name, err)
 		}
 	}
