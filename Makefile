@@ -34,7 +34,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-dashboard upstream conformance conformance-quick test-policies test-runtime test-clients test-vm vagrant bench fuzz docs vet lint clean
+.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-power-cuts test-dashboard upstream conformance conformance-quick test-policies test-runtime test-clients test-vm vagrant bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -81,6 +81,13 @@ long: build
 test-faults: build
 	@scripts/setup.sh test
 	$(call on-test-hosts,./tests/faults,-test.timeout=0 $(FAULTS))
+
+test-power-cuts: build
+	@scripts/setup.sh test
+	@scripts/setup.sh guest
+	$(SUDO) scripts/image.sh guest
+	go test -vet=off -count=1 -v $(if $(SUDO),-exec $(SUDO)) ./tests/faults -test.timeout=0 -test.run=TestPowerCuts -cuts=10 -patience=10m $(FAULTS) \
+		'-binary=$(CURDIR)/bin/appliance' '-busybox=$(CURDIR)/.tools/busybox'
 
 # BENCH=. adds the benchmark, and FLAGS=-screenshots=DIR keeps a picture of each page.
 test-dashboard: GUEST_IMAGE = browser

@@ -11,5 +11,7 @@ if [[ ${ACCEL:-} != kvm ]]; then
 	# A kernel that takes its CPU for 12 GHz has a clock several times too slow. That
 	# stretches every lease and timeout; otherwise the idle loops alone take all the time.
 	kernel+=' mitigations=off tsc=reliable tsc_early_khz=12000000'
+	# QEMU translates a library again for each address that it is loaded at.
+	kernel+=' norandmaps'
 fi
 exec qemu-system-x86_64 "${machine[@]}" -nodefaults -display none -kernel "$1/vmlinuz" -initrd "$1/initrd.img" -append "$kernel" "${@:2}"

@@ -49,7 +49,7 @@ func startClients(t *testing.T, servers []node) *clients {
 			random := rand.New(rand.NewPCG(*seed, uint64(i)))
 			for count, tick := 0, time.Tick(pace); ctx.Err() == nil; <-tick {
 				count++
-				if began := time.Now(); c.update(ctx, apis[i], fmt.Sprint("key-", random.IntN(keys)), fmt.Sprint(server.name, "/", count)) {
+				if began := time.Now(); c.update(ctx, apis[i], fmt.Sprint("key-", random.IntN(keys)), fmt.Sprint(i, "/", count)) {
 					c.mu.Lock()
 					c.written[server.name] = began
 					c.mu.Unlock()

@@ -86,9 +86,14 @@ func (h *Host) PID() int {
 	if h.node == "" {
 		return h.holder
 	}
-	var node lab.Node
+	return h.Record().PID
+}
+
+// Record is what the lab knows of a node.
+func (h *Host) Record() (node lab.Node) {
+	h.t.Helper()
 	Must(h.t, json.Unmarshal(h.Machine().Read(labDir+h.node+"/node.json"), &node))
-	return node.PID
+	return node
 }
 
 // Log is all that a node's appliance has printed, if it has been started.
