@@ -32,8 +32,9 @@ debian() {
 	mkdir -p "$root"/{root,home,run,tmp,usr/bin,usr/sbin,sbin,var/log,var/lib}
 	chmod 1777 "$root/tmp"
 	ln -sfn ../run "$root/var/run"
+	# Hard links, as in the official busybox: a test masks /bin/ls, which through a symbolic one would mask them all.
 	for applet in $("$tools/busybox" --list); do
-		[[ -e $root/bin/$applet || -e $root/usr/bin/$applet || -e $root/sbin/$applet ]] || ln -sf busybox "$root/bin/$applet"
+		[[ -e $root/bin/$applet || -e $root/usr/bin/$applet || -e $root/sbin/$applet ]] || ln -f "$root/bin/busybox" "$root/bin/$applet"
 	done
 	printf '%s\n' root:x:0:0::/root:/bin/sh www-data:x:33:33::/var/www:/bin/false nobody:x:65534:65534::/home:/bin/false >"$root/etc/passwd"
 	printf '%s\n' root:x:0: wheel:x:10:root www-data:x:33: nogroup:x:65534: >"$root/etc/group"
@@ -45,7 +46,14 @@ grouped() {
 	printf '%s\n' "$1:x:1000:" "group-defined-in-image:x:50000:$1" >>"$root/etc/group"
 }
 
-busybox() { debian; }
+# command_of NAME LINE stands in for one that Debian's busybox lacks, as far as the tests use it.
+command_of() { printf '#!/bin/sh\n%s\n' "$2" | install -m 0755 /dev/stdin "$root/bin/$1"; }
+
+busybox() {
+	debian
+	command_of ipcs 'exec cat /proc/sysvipc/shm'
+	command_of pgrep 'exec pidof "$@"'
+}
 
 agnhost() {
 	debian bash,bind9-dnsutils,curl,iproute2,libc-bin,netcat-openbsd,socat
@@ -89,7 +97,13 @@ nonewprivs() {
 	chmod +s "$root/usr/local/bin/nnp"
 }
 
-kitten() { install -m 0644 "$images"/kitten/html/* "$root"; }
+# The test of image volumes knows this image by the name of the official one's base.
+kitten() {
+	install -m 0644 "$images"/kitten/html/* "$root"
+	mkdir "$root/etc"
+	echo 'NAME="A stand-in for Alpine Linux"' >"$root/etc/os-release"
+}
+
 nautilus() { install -m 0644 "$images"/nautilus/html/* "$root"; }
 pause() { build "$root/pause" ./cmd/pause; }
 etcd() { build "$root/usr/local/bin/etcd" go.etcd.io/etcd/server/v3; }

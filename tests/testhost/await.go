@@ -2,6 +2,7 @@ package testhost
 
 import (
 	"flag"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -37,20 +38,32 @@ func Eventually(t testing.TB, what string, check func() error) {
 	await(t, what, nil, check)
 }
 
+// Expect is like Eventually, but a test that it fails goes on.
+func Expect(t testing.TB, what string, check func() error) {
+	t.Helper()
+	if err := poll(what, nil, check); err != nil {
+		t.Error(err)
+	}
+}
+
 func await(t testing.TB, what string, exited <-chan struct{}, check func() error) {
 	t.Helper()
+	Must(t, poll(what, exited, check))
+}
+
+func poll(what string, exited <-chan struct{}, check func() error) error {
 	start, deadline := time.Now(), time.After(*patience)
 	for {
 		began := time.Now()
 		err := check()
 		if err == nil {
-			return
+			return nil
 		}
 		select {
 		case <-exited:
-			t.Fatalf("the process exited during the wait for %s: %v", what, err)
+			return fmt.Errorf("the process exited during the wait for %s: %w", what, err)
 		case <-deadline:
-			t.Fatalf("gave up waiting for %s: %v", what, err)
+			return fmt.Errorf("gave up waiting for %s: %w", what, err)
 		// A costly check or a long wait pauses for longer, to leave the server
 		// its share of the machine.
 		case <-time.After(min(max(4*time.Since(began), time.Since(start)/100, time.Millisecond), time.Second)):

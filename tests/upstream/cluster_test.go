@@ -71,7 +71,7 @@ func (c cluster) vitals(t *testing.T) vitals {
 // awaitIdle leaves room for what is made at its first use and then kept, like the OpenAPI documents.
 func (c cluster) awaitIdle(t *testing.T, idle vitals) {
 	var now vitals
-	testhost.Eventually(t, fmt.Sprint("the server to be back near ", idle), func() error {
+	testhost.Expect(t, fmt.Sprint("the server to be back near ", idle), func() error {
 		if now = c.vitals(t); now.started != idle.started {
 			t.Fatal("the server has restarted")
 		}

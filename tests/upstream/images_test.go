@@ -67,7 +67,7 @@ type workshop map[string]v1.Layer
 func (w workshop) assemble(t *testing.T, tag name.Tag, r recipe) v1.Image {
 	// Tests tell images apart by their IDs, and critest expects the tags of these to share one.
 	edition := tag.RepositoryStr()
-	if !strings.Contains(edition, "/test-image-tag") {
+	if !strings.Contains(edition, "/test-image-tags") {
 		edition += ":" + tag.TagStr()
 	}
 	image, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
