@@ -66,7 +66,7 @@ test: unit e2e
 
 unit:
 	@scripts/setup.sh test
-	go test -vet=off $$(go list ./pkg/... ./cmd/coredns ./cmd/pack ./tests/dist ./tests/upstream | grep -vxF $(addprefix -e ,$(RACE)))
+	go test -vet=off $$(go list ./pkg/... ./cmd/coredns ./cmd/pack ./tests/bench ./tests/dist ./tests/upstream | grep -vxF $(addprefix -e ,$(RACE)))
 	CGO_ENABLED=1 go test -vet=off -race $(RACE)
 
 e2e: build
@@ -144,11 +144,15 @@ vagrant: build
 	tests/vm/box.sh
 	vagrant up
 
+bench: RUN ?= Whole
 bench: build
 	@scripts/setup.sh test
-	go build -ldflags '$(LDFLAGS)' -o bin/stock/ $(addprefix k8s.io/kubernetes/cmd/kube-,apiserver controller-manager scheduler)
-	go build -ldflags '$(LDFLAGS)' -o bin/stock/etcd go.etcd.io/etcd/server/v3
-	$(call on-test-hosts,./tests/bench,-test.timeout=120m -test.run='^$$' -test.bench='$(or $(RUN),.)' -test.benchtime=1x -rounds=$(ROUNDS) -stock='$(if $(GUEST),/opt,$(CURDIR)/bin/stock)',bin/stock/*)
+	scripts/stock.sh '$(LDFLAGS)'
+	go build -o bin/kwok sigs.k8s.io/kwok/cmd/kwok
+	: >bin/bench.new.json && export GUEST_RECORD=bin/bench.new.json && \
+	$(call on-test-hosts,./tests/bench,-test.timeout=0 -test.run='^$$' -test.bench='$(RUN)' -test.benchtime=1x -rounds=$(ROUNDS) $(FLAGS) \
+		$(if $(GUEST),-stock=/opt/stock -kwok=/opt/kwok -report=/dev/ttyS3,'-stock=$(CURDIR)/bin/stock' '-kwok=$(CURDIR)/bin/kwok' '-report=$(CURDIR)/bin/bench.new.json'),bin/stock bin/kwok)
+	if [[ -s bin/bench.new.json ]]; then mv bin/bench.new.json bin/bench.json && go test -vet=off -count=1 ./tests/bench -run TestPlot '-report=$(CURDIR)/bin/bench.json'; fi
 
 fuzz:
 	@scripts/setup.sh build
@@ -167,7 +171,7 @@ vet:
 lint:
 	@scripts/setup.sh lint
 	golangci-lint run ./...
-	shellcheck .ci/run scripts/*.sh packaging/*.sh tests/vm/*.sh
+	shellcheck .ci/run scripts/*.sh packaging/*.sh tests/vm/*.sh tests/bench/testdata/stock/*.sh
 
 clean:
 	rm -rf bin dist .tools pkg/node/payload/files/*.*

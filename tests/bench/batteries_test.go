@@ -29,20 +29,22 @@ func BenchmarkBatteries(b *testing.B) {
 	machine := testhost.New(b)
 	// CoreDNS's pods would be counted on whichever node they land.
 	machine.Run(machine.LabUp("disable: coredns", "--offline", "--agents=1")...)
-	server, agent := machine.Node("server-1"), machine.Node("agent-1")
+	server, agent := node{Host: machine.Node("server-1")}, node{Host: machine.Node("agent-1")}
 	server.Write("/etc/chart/Chart.yaml", "{apiVersion: v2, name: note, version: 1.0.0}")
 	server.Write("/etc/chart/templates/note.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: note}}")
 	restart := func(disabled ...string) {
 		server.Write("/etc/appliance/config.yaml", "disable: ["+strings.Join(append(disabled, "coredns"), ", ")+"]")
-		for _, node := range []*testhost.Host{server, agent} {
-			node.Signal("TERM")
-			node.AwaitReady()
+		for _, n := range []node{server, agent} {
+			n.Signal("TERM")
+			n.AwaitReady()
 		}
 	}
-	sample := func() (s batterySample) {
+	sample := func() batterySample {
 		time.Sleep(idleAfter)
-		_, s.server = memoryOf(b, server)
-		_, s.agent = memoryOf(b, agent)
+		s := batterySample{server.megabytes(), agent.megabytes()}
+		// A node that is down would be a small one.
+		server.Run("appliance", "status")
+		agent.Run("appliance", "status")
 		return s
 	}
 	each := func(verb string) {
@@ -53,7 +55,7 @@ func BenchmarkBatteries(b *testing.B) {
 
 	var off, unused, used []batterySample
 	for range *rounds {
-		restart("metrics-server", "local-storage", "servicelb", "ingress", "network-policy", "helm-controller")
+		restart(batteries)
 		off = append(off, sample())
 		restart()
 		unused = append(unused, sample())

@@ -3,7 +3,6 @@ package bench
 
 import (
 	"flag"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -29,8 +28,8 @@ func BenchmarkControlPlane(b *testing.B) {
 	testhost.Require(b)
 	var ours, stock []sample
 	for range *rounds {
-		ours = append(ours, measure(b, prepareOurs))
-		stock = append(stock, measure(b, prepareStock))
+		ours = append(ours, measureControlPlane(b, prepareOurs))
+		stock = append(stock, measureControlPlane(b, prepareStock))
 	}
 	b.ReportMetric(0, "ns/op")
 	for unit, figure := range map[string]func(sample) float64{
@@ -50,7 +49,7 @@ func prepareOurs(*testing.B, *testhost.Host) contender {
 	}
 }
 
-func measure(b *testing.B, prepare func(*testing.B, *testhost.Host) contender) (s sample) {
+func measureControlPlane(b *testing.B, prepare func(*testing.B, *testhost.Host) contender) (s sample) {
 	h := testhost.New(b)
 	h.Run("ip", "link", "set", "lo", "up")
 	h.AddLink("eth0", nodeAddress+"/24")
@@ -78,13 +77,12 @@ func measure(b *testing.B, prepare func(*testing.B, *testhost.Host) contender) (
 // pss is in megabytes, and fails if the process has ended.
 func pss(b *testing.B, pid int) float64 { return testhost.Megabytes(b, pid, "smaps_rollup", "Pss") }
 
-func median[S sample | nodeSample | agentSample | addonSample | batterySample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
+func median[S sample | addonSample | batterySample](b *testing.B, name string, samples []S, figure func(S) float64) float64 {
 	var values []float64
 	for _, s := range samples {
 		values = append(values, figure(s))
 	}
-	slices.Sort(values)
-	middle := values[len(values)/2]
-	b.Logf("%s: median %.2f, from %.2f to %.2f", name, middle, values[0], values[len(values)-1])
-	return middle
+	found := middle(values)
+	b.Logf("%s: median %.2f, from %.2f to %.2f", name, found, values[0], values[len(values)-1])
+	return found
 }

@@ -1,0 +1,144 @@
+package bench
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"appliance/pkg/lab/nodeinit"
+	"appliance/tests/testhost"
+)
+
+var churnFor = flag.Duration("churn", time.Hour, "how long pods come and go")
+
+// powerOnWithin caps all of a node's memory: its pods', and the cache of its files.
+func (n node) powerOnWithin(b *testing.B, megabytes int) {
+	// Cached pages count for whoever has read them first.
+	n.Machine().Run("dd", "if="+n.bin()+"appliance", "iflag=nocache", "count=0")
+	n.powerOn()
+	for _, tree := range n.Record().Cgroups {
+		file := "memory.max"
+		if slices.Contains(tree.Controllers, "memory") {
+			file = "memory.limit_in_bytes"
+		} else if len(tree.Controllers) > 0 {
+			continue
+		}
+		testhost.Must(b, os.WriteFile(filepath.Join(tree.Dir, file), fmt.Append(nil, megabytes*1e6), 0))
+		return
+	}
+	b.Fatal("the node has no memory cgroup")
+}
+
+// BenchmarkSmallMachines boots a server within 512 MB and an agent within 192, with the batteries on, and gives them work.
+func BenchmarkSmallMachines(b *testing.B) {
+	c := newCluster(b, ours{})
+	c.server.powerOnWithin(b, 512)
+	c.awaitAPI(b)
+	c.awaitAnswer(b)
+	c.side.invite(c.server, c.agent)
+	c.agent.powerOnWithin(b, 192)
+	c.awaitAgent(b)
+	for _, n := range []node{c.server, c.agent} {
+		c.runPods(b, n.name, 5, n)
+	}
+	b.ReportMetric(apiP99(b, c.api).Seconds()*1e3, "api-p99-ms")
+	b.ReportMetric(0, "ns/op")
+	for _, n := range []node{c.server, c.agent} {
+		n.AwaitReady()
+		b.ReportMetric(n.megabytes(), n.name+"-pss-MB")
+	}
+	c.checkNoRestart(b)
+}
+
+func (c *cluster) checkNoRestart(b *testing.B) {
+	if strings.Contains(c.server.Log()+c.agent.Log(), nodeinit.Ended) {
+		b.Error("a node's process has ended")
+	}
+	pods, err := c.api.CoreV1().Pods("").List(b.Context(), metav1.ListOptions{})
+	testhost.Must(b, err)
+	for _, pod := range pods.Items {
+		if slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount > 0 }) {
+			b.Errorf("%s has restarted", pod.Name)
+		}
+	}
+}
+
+func bootOurs(b *testing.B) *cluster {
+	c := newCluster(b, ours{})
+	c.server.powerOn()
+	c.awaitAPI(b)
+	c.side.invite(c.server, c.agent)
+	c.agent.powerOn()
+	c.awaitAgent(b)
+	return c
+}
+
+// BenchmarkFullNode fills an agent to the kubelet's 110 pods. The baseline is the first ten, so 10 is linear growth.
+func BenchmarkFullNode(b *testing.B) {
+	c := bootOurs(b)
+	first := seconds(func() { c.runPods(b, "first", 10, c.agent) })
+	rest := seconds(func() { c.runPods(b, "rest", 100, c.agent) })
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(rest, "100-pods-s")
+	b.ReportMetric(rest/first, "100-pods-s/10")
+	b.ReportMetric(pss(b, c.agent.role()), "process-pss-MB")
+	b.ReportMetric(c.agent.megabytes(), "node-pss-MB")
+	c.checkNoRestart(b)
+}
+
+// BenchmarkRealChurn makes and deletes pods on a server's own node, so the control plane and the node are both measured.
+func BenchmarkRealChurn(b *testing.B) {
+	c := bootOurs(b)
+	churn(b, c.api, c.server.role(), podOn(c.server.name, "sleep", "1000000"))
+	c.checkNoRestart(b)
+}
+
+// BenchmarkSimulatedChurn does that to a control plane alone.
+func BenchmarkSimulatedChurn(b *testing.B) {
+	s := simulate(b, 3)
+	churn(b, s.api, s.server.PID(), podOn("", "true"))
+}
+
+// churn has ten pods come and go every ten seconds, or as often as they can. The baseline of the end is the middle.
+func churn(b *testing.B, api *kubernetes.Clientset, pid int, pod corev1.PodSpec) {
+	var before [3]float64
+	pace, pods := time.Tick(10*time.Second), 0
+	for _, moment := range []string{"middle", "end"} {
+		for began := time.Now(); time.Since(began) < *churnFor/2; <-pace {
+			deploy(b, api, "churn", 10, pod)
+			testhost.Must(b, api.AppsV1().Deployments("default").Delete(b.Context(), "churn", metav1.DeleteOptions{}))
+			testhost.Eventually(b, "the pods to go", func() error {
+				left, err := api.CoreV1().Pods("default").List(b.Context(), metav1.ListOptions{})
+				if err == nil && len(left.Items) > 0 {
+					return errors.New("some are left")
+				}
+				return err
+			})
+			pods += 10
+		}
+		testhost.Must(b, api.RESTClient().Get().RequestURI("/debug/pprof/heap?gc=1").Do(b.Context()).Error())
+		metrics, err := api.RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context())
+		testhost.Must(b, err)
+		files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+		testhost.Must(b, err)
+		now := [...]float64{number(string(metrics), "go_gc_heap_live_bytes ") / 1e6, number(string(metrics), "go_goroutines "), float64(len(files))}
+		for i, unit := range []string{"live-heap-MB", "goroutines", "descriptors"} {
+			if b.ReportMetric(now[i], moment+"-"+unit); before[i] > 0 {
+				b.ReportMetric(now[i]/before[i], unit+"-end/middle")
+			}
+		}
+		before = now
+	}
+	b.ReportMetric(float64(pods), "pods")
+	b.ReportMetric(0, "ns/op")
+}
