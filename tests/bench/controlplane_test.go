@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/kubernetes"
+
 	"appliance/tests/testhost"
 )
 
@@ -58,8 +60,7 @@ func measureControlPlane(b *testing.B, prepare func(*testing.B, *testhost.Host) 
 	began := time.Now()
 	processes := start(h, func(p *testhost.Process) {
 		p.AwaitFile(testhost.AdminKubeconfig)
-		api := h.Admin().RESTClient()
-		p.Await("/readyz", func() error { return api.Get().AbsPath("/readyz").MaxRetries(0).Do(b.Context()).Error() })
+		p.Await("/readyz", readyz(b, h.Admin()))
 		s.apiReady = time.Since(began).Seconds()
 	})
 	time.Sleep(idleAfter)
@@ -72,6 +73,11 @@ func measureControlPlane(b *testing.B, prepare func(*testing.B, *testhost.Host) 
 		p.Stop(syscall.SIGKILL)
 	}
 	return s
+}
+
+// readyz asks once for each call, as the client's own retries would wait a second.
+func readyz(b *testing.B, api *kubernetes.Clientset) func() error {
+	return func() error { return api.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(b.Context()).Error() }
 }
 
 // pss is in megabytes, and fails if the process has ended.

@@ -99,18 +99,18 @@ func BenchmarkFullNode(b *testing.B) {
 // BenchmarkRealChurn makes and deletes pods on a server's own node, so the control plane and the node are both measured.
 func BenchmarkRealChurn(b *testing.B) {
 	c := bootOurs(b)
-	churn(b, c.api, c.server.role(), podOn(c.server.name, "sleep", "1000000"))
+	churn(b, c.server.Host, c.api, c.server.role(), podOn(c.server.name, "sleep", "1000000"))
 	c.checkNoRestart(b)
 }
 
 // BenchmarkSimulatedChurn does that to a control plane alone.
 func BenchmarkSimulatedChurn(b *testing.B) {
 	s := simulate(b, 3)
-	churn(b, s.api, s.server.PID(), podOn("", "true"))
+	churn(b, s.Host, s.api, s.server.PID(), podOn("", "true"))
 }
 
 // churn has ten pods come and go every ten seconds, or as often as they can. The baseline of the end is the middle.
-func churn(b *testing.B, api *kubernetes.Clientset, pid int, pod corev1.PodSpec) {
+func churn(b *testing.B, server *testhost.Host, api *kubernetes.Clientset, pid int, pod corev1.PodSpec) {
 	var before [3]float64
 	pace, pods := time.Tick(10*time.Second), 0
 	for _, moment := range []string{"middle", "end"} {
@@ -126,12 +126,10 @@ func churn(b *testing.B, api *kubernetes.Clientset, pid int, pod corev1.PodSpec)
 			})
 			pods += 10
 		}
-		testhost.Must(b, api.RESTClient().Get().RequestURI("/debug/pprof/heap?gc=1").Do(b.Context()).Error())
-		metrics, err := api.RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context())
-		testhost.Must(b, err)
+		vitals := server.Vitals()
 		files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 		testhost.Must(b, err)
-		now := [...]float64{number(string(metrics), "go_gc_heap_live_bytes ") / 1e6, number(string(metrics), "go_goroutines "), float64(len(files))}
+		now := [...]float64{vitals.LiveHeap / 1e6, vitals.Goroutines, float64(len(files))}
 		for i, unit := range []string{"live-heap-MB", "goroutines", "descriptors"} {
 			if b.ReportMetric(now[i], moment+"-"+unit); before[i] > 0 {
 				b.ReportMetric(now[i]/before[i], unit+"-end/middle")

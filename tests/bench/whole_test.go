@@ -119,7 +119,7 @@ func (c *cluster) both(figure func(node) float64) float64 { return figure(c.serv
 func (c *cluster) awaitAPI(b *testing.B) {
 	testhost.Eventually(b, "the kubeconfig", func() error { _, err := os.Stat(c.server.Path(testhost.AdminKubeconfig)); return err })
 	c.api = c.server.Admin()
-	testhost.Eventually(b, "/readyz", func() error { return c.api.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(b.Context()).Error() })
+	testhost.Eventually(b, "/readyz", readyz(b, c.api))
 	c.side.apiIsReady(b, c.server)
 }
 

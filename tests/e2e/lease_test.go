@@ -19,23 +19,26 @@ func freeLease(h *testhost.Host) {
 	h.Kubectl("delete", "lease", "appliance-leader", "-n", "kube-system")
 }
 
+func renewTime(h *testhost.Host, lease string) string { return field(h, "lease "+lease, "..renewTime") }
+
+func awaitLeaseRenewal(t *testing.T, h *testhost.Host, lease string) {
+	t.Helper()
+	last := renewTime(h, lease)
+	testhost.Eventually(t, "a renewal of "+lease, func() error {
+		if renewTime(h, lease) == last {
+			return errors.New("there is none")
+		}
+		return nil
+	})
+}
+
 // sparesItsLease waits for what is renewed every ten seconds, and so for several turns of the election.
 func sparesItsLease(t *testing.T, h *testhost.Host) {
-	renewal := func(which string) string {
-		return h.Kubectl("get", "lease", "-n", "kube-system", which, "-o", "jsonpath={..renewTime}")
-	}
-	const leader, identity = "appliance-leader", "--selector=apiserver.kubernetes.io/identity"
-	before := renewal(leader)
+	before := renewTime(h, "appliance-leader")
 	for range 2 {
-		last := renewal(identity)
-		testhost.Eventually(t, "the apiserver to renew its own", func() error {
-			if renewal(identity) == last {
-				return errors.New("it has not")
-			}
-			return nil
-		})
+		awaitLeaseRenewal(t, h, "--selector=apiserver.kubernetes.io/identity")
 	}
-	if now := renewal(leader); now == "" || now != before {
+	if now := renewTime(h, "appliance-leader"); now == "" || now != before {
 		t.Errorf("it was renewed at %q, and at %q", before, now)
 	}
 }

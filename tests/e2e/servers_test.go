@@ -21,13 +21,7 @@ func TestThreeServers(t *testing.T) {
 	one, two, three := all[0], all[1], all[2]
 	two.awaitServers(allReady...)
 	// The first has led since it was alone, and renews its lease now.
-	renewed := field(two.Host, "lease appliance-leader", ".spec.renewTime")
-	testhost.Eventually(t, "a renewal", func() error {
-		if field(two.Host, "lease appliance-leader", ".spec.renewTime") == renewed {
-			return errors.New("there is none")
-		}
-		return nil
-	})
+	awaitLeaseRenewal(t, two.Host, "appliance-leader")
 	wantField(t, two.Host, "lease appliance-leader", ".spec.leaseTransitions", "0")
 	two.Run(inSystem("create secret generic shared --from-literal=key=value")...)
 	wantField(t, three.Host, "secret shared", ".data.key", "dmFsdWU=")

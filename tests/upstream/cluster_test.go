@@ -3,9 +3,6 @@ package upstream
 import (
 	"flag"
 	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
 	"testing"
 
 	"appliance/tests/testhost"
@@ -47,35 +44,14 @@ func install(h *testhost.Host, tool string) string {
 	return "/var/lib/" + tool
 }
 
-// vitals are the server's, just after a collection.
-type vitals struct{ started, goroutines, liveHeap float64 }
-
-func (v vitals) String() string {
-	return fmt.Sprintf("%.0f goroutines and %.0f MB of live heap", v.goroutines, v.liveHeap/1e6)
-}
-
-func (c cluster) vitals(t *testing.T) vitals {
-	c.server.Kubectl("get", "--raw=/debug/pprof/heap?gc=1")
-	metrics := c.server.Kubectl("get", "--raw=/metrics")
-	figure := func(name string) float64 {
-		_, text, _ := strings.Cut(regexp.MustCompile(`(?m)^`+name+` .*`).FindString(metrics), " ")
-		value, err := strconv.ParseFloat(text, 64)
-		if err != nil {
-			t.Fatalf("the metric %s: %v", name, err)
-		}
-		return value
-	}
-	return vitals{figure("process_start_time_seconds"), figure("go_goroutines"), figure("go_gc_heap_live_bytes")}
-}
-
 // awaitIdle leaves room for what is made at its first use and then kept, like the OpenAPI documents.
-func (c cluster) awaitIdle(t *testing.T, idle vitals) {
-	var now vitals
+func (c cluster) awaitIdle(t *testing.T, idle testhost.Vitals) {
+	var now testhost.Vitals
 	testhost.Expect(t, fmt.Sprint("the server to be back near ", idle), func() error {
-		if now = c.vitals(t); now.started != idle.started {
+		if now = c.server.Vitals(); now.Started != idle.Started {
 			t.Fatal("the server has restarted")
 		}
-		if now.goroutines > idle.goroutines*1.15 || now.liveHeap > idle.liveHeap*1.75 {
+		if now.Goroutines > idle.Goroutines*1.15 || now.LiveHeap > idle.LiveHeap*1.75 {
 			return fmt.Errorf("it has %v", now)
 		}
 		return nil

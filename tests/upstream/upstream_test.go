@@ -32,7 +32,7 @@ func runKubernetes(t *testing.T, part string, checkList func(*suite, []string)) 
 	names := s.list(t, part)
 	checkList(s, names)
 	c.serveImages(t, strings.Fields(c.client.Run(s.program, "--list-images")))
-	idle := c.vitals(t)
+	idle := c.server.Vitals()
 	runInBatches(t, s, plan(t, names), func() { c.awaitIdle(t, idle) })
 }
 
