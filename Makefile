@@ -62,7 +62,7 @@ test-dist: $(if $(wildcard dist/SHA256SUMS),,dist)
 	go test -vet=off -count=1 -v ./tests/dist '-dist=$(CURDIR)/dist' '-arches=$(ARCHES)'
 
 test: unit e2e
-	$(call on-test-hosts,./tests/faults,-kills=2 -partitions=1 -freezes=1 -fills=0 -pods=false)
+	$(call on-test-hosts,./tests/faults,-kills=4 -partitions=1 -freezes=1 -fills=0)
 
 unit:
 	@scripts/setup.sh test

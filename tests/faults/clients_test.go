@@ -19,7 +19,6 @@ import (
 const (
 	keys           = 4
 	requestTimeout = 2 * time.Second
-	pace           = 100 * time.Millisecond
 )
 
 // clients has one inside each server, so that one which is cut off is asked too.
@@ -47,7 +46,7 @@ func startClients(t *testing.T, servers []node) *clients {
 	for i, server := range servers {
 		running.Go(func() {
 			random := rand.New(rand.NewPCG(*seed, uint64(i)))
-			for count, tick := 0, time.Tick(pace); ctx.Err() == nil; <-tick {
+			for count, tick := 0, time.Tick(*pace); ctx.Err() == nil; <-tick {
 				count++
 				if began := time.Now(); c.update(ctx, apis[i], fmt.Sprint("key-", random.IntN(keys)), fmt.Sprint(i, "/", count)) {
 					c.mu.Lock()

@@ -18,6 +18,7 @@ var (
 	partitions = flag.Int("partitions", 20, "how many to cut off")
 	freezes    = flag.Int("freezes", 10, "how many processes to freeze")
 	fills      = flag.Int("fills", 2, "how many disks to fill")
+	pace       = flag.Duration("pace", 100*time.Millisecond, "from one write of a client to its next")
 	pods       = flag.Bool("pods", true, "run kubelets, an agent and pods beside the control planes")
 )
 
