@@ -113,6 +113,20 @@ func TestExitsBecomeAbortsWithTheirCause(t *testing.T) {
 	}
 }
 
+func TestEtcdsRepeatsAreLimited(t *testing.T) {
+	for debug, want := range map[bool]int{false: repeatsInAMinute, true: 1000} {
+		var out strings.Builder
+		log := Zap(New(&out, Options{Debug: debug}).WithField(componentKey, "etcd"), nil)
+		for i := range 1000 {
+			log.With(zap.Int("peer", i)).Warn("dropped")
+		}
+		log.Warn("another")
+		if got := strings.Count(out.String(), "dropped"); got != want || !strings.Contains(out.String(), "another") {
+			t.Errorf("with debug %v, %d repeats are logged, want %d and the other message", debug, got, want)
+		}
+	}
+}
+
 func TestLoggersThatHoldStderrJoinTheStream(t *testing.T) {
 	config := zap.NewProductionConfig()
 	early, err := config.Build()
