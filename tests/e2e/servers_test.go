@@ -206,14 +206,14 @@ func TestLongLabOfThreeServers(t *testing.T) {
 	agent.Signal("TERM")
 	agent.AwaitReady()
 	h.Until(inPod("deployment/web", "true")...)
+	h.Kubectl("delete", "node", "server-1")
+	h.Until("sh", "-c", "appliance servers list | grep -c server- | grep -x 2")
 	// The agent goes first, so that for a while it has another binary than the servers.
 	for _, node := range []*testhost.Host{agent, h} {
 		contains(t, node.Run("sh", "-ec", "cd /tmp; cat /usr/local/bin/appliance /proc/version >next; sha256sum next >SHA256SUMS; appliance upgrade next"), "upgraded from")
 		h.Until(inPod("deployment/web", "nslookup", "-type=a", "kubernetes.default.svc.cluster.local")...)
 	}
 	kept()
-	h.Kubectl("delete", "node", "server-1")
-	h.Until("sh", "-c", "appliance servers list | grep -c server- | grep -x 2")
 }
 
 // The server can open no connection to the agent, as if that were behind NAT.
