@@ -60,10 +60,13 @@ func (s *suite) list(t *testing.T, focus string) (names []string) {
 
 // run gives a result for each name. A set-up that fails, fails the test.
 func (s *suite) run(t *testing.T, names []string) (ended []result) {
-	options := []string{"no-color", "v", "silence-skips", "timeout=24h", "json-report=" + ginkgoReport}
+	var quoted []string
 	for _, name := range names {
-		options = append(options, "focus=^"+regexp.QuoteMeta(s.title+" "+name)+"$")
+		quoted = append(quoted, regexp.QuoteMeta(s.title+" "+name))
 	}
+	// With a focus for each, the whole has no anchor, and is tried from every letter of every test's name.
+	only := "focus=^(" + strings.Join(quoted, "|") + ")$"
+	options := []string{"no-color", "v", "silence-skips", "timeout=24h", "json-report=" + ginkgoReport, only}
 	prefixed := func(prefix string) (flags []string) {
 		for _, option := range options {
 			flags = append(flags, prefix+option)
