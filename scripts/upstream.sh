@@ -50,7 +50,9 @@ grouped() {
 command_of() { printf '#!/bin/sh\n%s\n' "$2" | install -m 0755 /dev/stdin "$root/bin/$1"; }
 
 busybox() {
-	debian
+	debian bash
+	# Debian's build of busybox's shell drops variables with names like data-1, which tests look for.
+	ln -f "$root/bin/bash" "$root/bin/sh"
 	command_of ipcs 'exec cat /proc/sysvipc/shm'
 	command_of pgrep 'exec pidof "$@"'
 }
