@@ -19,8 +19,10 @@ while [[ ${1:?usage: scripts/guest.sh FILE... -- COMMAND...} != -- ]]; do
 	shift
 done
 shift
+# A lab's nodes can't raise this themselves.
+echo 'sysctl -q fs.inotify.max_user_instances=8192' >"$work/opt/command"
 # shellcheck disable=SC2016 # the guest's shell expands it
-echo 'PATH=/opt:$PATH HOME=/root' "${@@Q}" >"$work/opt/command"
+echo 'PATH=/opt:$PATH HOME=/root' "${@@Q}" >>"$work/opt/command"
 tar -cf "$work/opt.tar" -C "$work/opt" .
 
 TMPDIR=$work scripts/qemu.sh "$image" -smp "$(nproc)" -m 6G -nic none -no-reboot \

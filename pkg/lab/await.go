@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"appliance/pkg/lab/nodeinit"
@@ -132,5 +133,10 @@ func (n Node) firstExit() error {
 	if first := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "appliance: ") }); first >= 0 {
 		cause = lines[first:]
 	}
-	return fmt.Errorf("%s failed to start:\n%s", n.Name, strings.ReplaceAll(strings.Join(cause, "\n"), "appliance: ", ""))
+	said := strings.ReplaceAll(strings.Join(cause, "\n"), "appliance: ", "")
+	// That is also how inotify says that root has no instance left.
+	if strings.Contains(said, syscall.EMFILE.Error()) {
+		said += "\nall nodes and their pods share this machine's limit for inotify; raise it with `sysctl fs.inotify.max_user_instances=8192`"
+	}
+	return fmt.Errorf("%s failed to start:\n%s", n.Name, said)
 }

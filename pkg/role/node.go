@@ -102,6 +102,9 @@ func (n *node) followRegistries(ctx context.Context, h *lifecycle.Handle) error 
 }
 
 func (n *node) runContainerd(ctx context.Context, h *lifecycle.Handle) (err error) {
+	if err := host.RaiseInotifyLimits(); err != nil {
+		h.Log.WithError(err).Warn("this machine's limits may be too low for many pods")
+	}
 	if n.snapshotter, err = runtime.Snapshotter(n.dir.Containerd()); err != nil {
 		return err
 	}

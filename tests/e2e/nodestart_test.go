@@ -15,6 +15,9 @@ func TestNodeStarts(t *testing.T) {
 	t.Run("bad starts", func(t *testing.T) { badNodeStarts(t, h.In(t)) })
 
 	h.Run("ip", "link", "delete", "eth0")
+	// A lab's node can't change the machine's own.
+	const instances = "/proc/sys/fs/inotify/max_user_instances"
+	h.Run("sh", "-ec", "echo 128 >/run/instances; mount --bind /run/instances "+instances)
 
 	// Each is the first sign of a step of the first boot, and the kill lands in it.
 	// The shell is the node's, which leaves no time for the step to end.
@@ -30,6 +33,7 @@ func TestNodeStarts(t *testing.T) {
 			end KILL
 		done`)
 	h.AwaitReady()
+	contains(t, h.Run("cat", instances), "8192")
 	h.Kubectl("get", "configmap", "kept")
 	apply(t, h, webManifest)
 	contains(t, h.Until(inPod("deployment/web", wget("web")...)...), "web-")
