@@ -15,7 +15,7 @@ trap 'rm -rf --one-file-system "$work"' EXIT
 
 mkdir "$work/opt"
 while [[ ${1:?usage: scripts/guest.sh FILE... -- COMMAND...} != -- ]]; do
-	cp -r "$1" "$work/opt"
+	cp -rH "$1" "$work/opt"
 	shift
 done
 shift
