@@ -115,7 +115,7 @@ long)
 	fi
 	;;
 dashboard) need chromium:chromium /usr/share/fonts/truetype/liberation:fonts-liberation ;;
-upstream) need mmdebstrap:mmdebstrap /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring ;;
+upstream) need mmdebstrap:mmdebstrap bzip2:bzip2 gcc:gcc /usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring ;;
 clients)
 	if [[ ! -x $tools/helm ]]; then
 		command -v micromamba >/dev/null || { echo "setup: install micromamba, or put a kubectl and a helm into .tools/" >&2 && exit 1; }

@@ -27,6 +27,7 @@ images=$(source_of k8s.io/kubernetes)/test/images
 debian() {
 	local applet
 	mmdebstrap --quiet --mode=chrootless --variant=extract "--include=busybox,netbase${1:+,$1}" bookworm "$root"
+	cp "$root/etc/apt/sources.list" "$work"
 	rm -rf "$root"/usr/share/{doc,info,locale,man,perl} "$root"/usr/lib/*/{gconv,perl,libperl*} "${root:?}"/{dev,etc/apt,var/cache,var/lib,var/log}
 	rm -f "$root"/etc/{hostname,resolv.conf}
 	mkdir -p "$root"/{root,home,run,tmp,usr/bin,usr/sbin,sbin,var/log,var/lib}
@@ -46,15 +47,28 @@ grouped() {
 	printf '%s\n' "$1:x:1000:" "group-defined-in-image:x:50000:$1" >>"$root/etc/group"
 }
 
-# command_of NAME LINE stands in for one that Debian's busybox lacks, as far as the tests use it.
-command_of() { printf '#!/bin/sh\n%s\n' "$2" | install -m 0755 /dev/stdin "$root/bin/$1"; }
-
+# Debian patches busybox's shell to drop variables with names like data-1, which tests look for.
+# Others look for that shell's own messages. So this is built from the release in Debian's source.
 busybox() {
-	debian bash
-	# Debian's build of busybox's shell drops variables with names like data-1, which tests look for.
-	ln -f "$root/bin/bash" "$root/bin/sh"
-	command_of ipcs 'exec cat /proc/sysvipc/shm'
-	command_of pgrep 'exec pidof "$@"'
+	local source=$work/busybox-source applet
+	local apt=(apt-get -qq -o "Dir::Etc::SourceList=$source/list" -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$source/lists" -o "Dir::Cache=$source")
+	mkdir -p "$source/lists/partial"
+	debian
+	sed 's/^deb /deb-src /' "$work/sources.list" >"$source/list"
+	# In the background, as before || a failed step wouldn't end it.
+	(
+		cd "$source"
+		"${apt[@]}" update
+		"${apt[@]}" source --download-only busybox
+		tar -xf busybox_*.orig.tar.bz2 --strip-components=1
+		make -s defconfig
+		# tc doesn't compile with the headers of Linux 6.8 or later.
+		sed -i 's/^CONFIG_TC=y/CONFIG_TC=n/; s/^# CONFIG_STATIC is.*/CONFIG_STATIC=y/' .config
+		make -s "-j$(nproc)" busybox
+	) >"$work/busybox.log" 2>&1 &
+	wait $! || { cat "$work/busybox.log" >&2 && exit 1; }
+	cat "$source/busybox" >"$root/bin/busybox"
+	for applet in ipcs pgrep; do ln -f "$root/bin/busybox" "$root/bin/$applet"; done
 }
 
 agnhost() {
