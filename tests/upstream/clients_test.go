@@ -56,7 +56,7 @@ func TestClients(t *testing.T) {
 	prints(kubectl("get note first -o jsonpath={.spec.text}"), "one")
 	prints(forbidden, "unwanted key and value")
 	prints(kubectl("explain note.spec.text"), "What it says")
-	prints(kubectl("exec deployment/guard -- printenv TEXT"), "one")
+	prints(kubectl("exec deployment/guard -- env"), "TEXT=one")
 	prints(kubectl("top pods"), "guard-")
 
 	c.client.Run(helm("uninstall guard" + wait)...)
