@@ -3,10 +3,8 @@ package host
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
+
+	"k8s.io/component-helpers/node/util/sysctl"
 )
 
 // RaiseInotifyLimits makes room for a full node. On cgroup v2, containerd takes one of root's
@@ -14,27 +12,23 @@ import (
 // would go unreported, and the kubelet couldn't start again beside them.
 //
 // In a container the limits may be read-only, which is an error only if they are too low.
-func RaiseInotifyLimits() error { return raiseInotifyLimits("/proc/sys/fs/inotify", os.WriteFile) }
+func RaiseInotifyLimits() error { return raiseInotifyLimits(sysctl.New()) }
 
-func raiseInotifyLimits(dir string, write func(string, []byte, os.FileMode) error) error {
+func raiseInotifyLimits(settings sysctl.Interface) error {
 	var problems []error
 	for _, limit := range []struct {
 		name           string
 		enough, wanted int
 	}{{"max_user_instances", 512, 8192}, {"max_user_watches", 8192, 524288}} {
-		path := filepath.Join(dir, limit.name)
-		text, err := os.ReadFile(path)
+		key := "fs/inotify/" + limit.name
+		now, err := settings.GetSysctl(key)
 		if err != nil {
 			return err
-		}
-		now, err := strconv.Atoi(strings.TrimSpace(string(text)))
-		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
 		}
 		if now >= limit.wanted {
 			continue
 		}
-		if err := write(path, []byte(strconv.Itoa(limit.wanted)), 0o644); err != nil && now < limit.enough {
+		if err := settings.SetSysctl(key, limit.wanted); err != nil && now < limit.enough {
 			problems = append(problems, fmt.Errorf("fs.inotify.%s is %d, and can't be raised: %w; on the machine itself, run `sysctl fs.inotify.%[1]s=%[4]d`",
 				limit.name, now, err, limit.wanted))
 		}
