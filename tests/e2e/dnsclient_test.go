@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,6 +15,17 @@ import (
 
 	"appliance/tests/testhost"
 )
+
+var questions atomic.Uint32
+
+// newFlow takes UDP ports in turn, from below those that the kernel draws. A port that came up again
+// within half a minute would lead to the pod that answered it before, whatever the rules say by then.
+func newFlow(network string) *net.Dialer {
+	if network != "udp" {
+		return new(net.Dialer)
+	}
+	return &net.Dialer{LocalAddr: &net.UDPAddr{Port: 12000 + int(questions.Add(1)%16000)}}
+}
 
 // askOver gives a name's address or an address's name or, with neither, the answer's
 // code. Like the C library, it waits five seconds and tries twice.
@@ -23,7 +36,7 @@ func askOver(ctx context.Context, h *testhost.Host, network, server, name string
 	}
 	var failures error
 	for range 2 {
-		conn, err := h.Dial(ctx, network, server)
+		conn, err := h.DialWith(ctx, newFlow(network), network, server)
 		if err != nil {
 			return "", err
 		}
@@ -59,7 +72,7 @@ func keepAsking(t *testing.T, h *testhost.Host) (stop func()) {
 	asking.Go(func() {
 		for {
 			if got, err := askOver(t.Context(), h, "udp", clusterDNS+":53", apiName); got != apiAddress {
-				t.Errorf("at %s, question %d got %q: %v", time.Now().Format(time.TimeOnly), asked, got, err)
+				t.Errorf("at %s, question %d got %q: %v\n%s", time.Now().Format(time.StampMilli), asked, got, err, waysToDNS(h))
 				return
 			}
 			asked++
@@ -75,6 +88,14 @@ func keepAsking(t *testing.T, h *testhost.Host) (stop func()) {
 		asking.Wait()
 		t.Logf("asked %d times", asked)
 	}
+}
+
+// waysToDNS shows whether a node's rules lag behind the endpoints, or no pod was ready.
+func waysToDNS(h *testhost.Host) string {
+	rules := h.Try("sh", "-c", "nft list table ip kube-proxy | grep -E 'udp.*(dnat|10053)|dnat.*10053'")
+	endpoints := h.Node("server-1").Try(inSystem("get endpointslices -l kubernetes.io/service-name=kube-dns -o",
+		`jsonpath={range .items[*].endpoints[*]}{.addresses} {.nodeName} {.conditions}{"\n"}{end}`)...)
+	return strings.Join([]string{"the node's rules:", rules.Stdout + rules.Stderr, "the endpoints:", endpoints.Stdout + endpoints.Stderr}, "\n")
 }
 
 // serveDNS says that every name is 192.0.2.7, and every address outside.test, until the test ends.

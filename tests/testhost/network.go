@@ -18,9 +18,14 @@ func (h *Host) inNetwork(open func() error) error {
 }
 
 // Dial connects from inside the host. The address must be numeric.
-func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return h.DialWith(ctx, new(net.Dialer), network, address)
+}
+
+// DialWith is Dial with the given dialer.
+func (h *Host) DialWith(ctx context.Context, dialer *net.Dialer, network, address string) (conn net.Conn, err error) {
 	err = h.inNetwork(func() (err error) {
-		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		conn, err = dialer.DialContext(ctx, network, address)
 		return err
 	})
 	return conn, err
