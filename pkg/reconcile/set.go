@@ -33,9 +33,9 @@ type Set[T Object] struct {
 	kind   T
 	trim   func(T)
 
-	store   cache.Store
-	synced  func() bool
-	refusal atomic.Pointer[error]
+	mirror *Mirror[T]
+	// lacks is why the mirror isn't whole, until it is.
+	lacks *atomic.Pointer[error]
 }
 
 // Query says which objects.
@@ -66,63 +66,38 @@ func (s *Set[T]) Trimmed(trim func(T)) *Set[T] {
 }
 
 func (s *Set[T]) start(ctx context.Context, l *Loop) {
-	wake := func(any) { l.Wake() }
-	var informer cache.Controller
-	s.store, informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ObjectType: s.kind,
-		ListerWatcher: &cache.ListWatch{
-			WatchFuncWithContext: s.source.WatchWithContext,
-			ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-				list, err := s.source.ListWithContext(ctx, o)
-				if err != nil && ctx.Err() == nil {
-					s.refusal.Store(&err)
-					l.Wake()
-				}
-				return list, err
-			},
-		},
-		Handler: cache.ResourceEventHandlerFuncs{AddFunc: wake, DeleteFunc: wake, UpdateFunc: func(_, _ any) { l.Wake() }},
-		Transform: func(item any) (any, error) {
-			if object, ok := item.(T); ok {
-				if object.SetManagedFields(nil); s.trim != nil {
-					s.trim(object)
-				}
-			}
-			return item, nil
-		},
-	})
-	s.synced = informer.HasSynced
-	// A reflector that backs off from a dead server is slow to end, so no stop waits for it.
-	go informer.RunWithContext(ctx)
-	l.Go(func() {
-		if cache.WaitFor(ctx, "", informer.HasSyncedChecker()) {
+	lacks := new(atomic.Pointer[error])
+	lacks.Store(&ErrUnread)
+	s.lacks, s.mirror = lacks, &Mirror[T]{
+		Kind: s.kind, Source: s.source, Trim: s.trim,
+		Changed: func(_, _ T) { l.Wake() },
+		Whole: func() {
+			lacks.Store(nil)
 			l.Wake()
-		}
-	})
+		},
+		Failed: func(err error) {
+			if lacks.Load() != nil {
+				lacks.Store(new(fmt.Errorf("reading from the API: %w", err)))
+				l.Wake()
+			}
+		},
+	}
+	// It is slow to end, so no stop waits for it.
+	go s.mirror.Run(ctx)
 }
 
 func (s *Set[T]) lack() error {
-	if s.synced() {
-		return nil
+	if err := s.lacks.Load(); err != nil {
+		return *err
 	}
-	if err := s.refusal.Load(); err != nil {
-		return fmt.Errorf("reading from the API: %w", *err)
-	}
-	return ErrUnread
+	return nil
 }
 
-func (s *Set[T]) forget() {
-	s.store, s.synced = nil, nil
-	s.refusal.Store(nil)
-}
+func (s *Set[T]) forget() { s.mirror, s.lacks = nil, nil }
 
 // All lists the oldest first.
-func (s *Set[T]) All() (all []T) {
-	for _, item := range s.store.List() {
-		if object, ok := item.(T); ok {
-			all = append(all, object)
-		}
-	}
+func (s *Set[T]) All() []T {
+	all := s.mirror.all()
 	slices.SortFunc(all, func(a, b T) int {
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 	})
@@ -131,9 +106,7 @@ func (s *Set[T]) All() (all []T) {
 
 // Get gives nil for one that isn't there.
 func (s *Set[T]) Get(namespace, name string) T {
-	item, _, _ := s.store.GetByKey(cache.NewObjectName(namespace, name).String()) // a cache can't fail
-	object, _ := item.(T)
-	return object
+	return s.mirror.get(cache.NewObjectName(namespace, name))
 }
 
 // Singles are objects that are watched one by one, where there are too many or there is no right to watch all.

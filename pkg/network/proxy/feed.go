@@ -5,39 +5,82 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/pkg/proxy"
 	"k8s.io/kubernetes/pkg/proxy/apis"
 	"k8s.io/kubernetes/pkg/proxy/config"
+
+	"appliance/pkg/reconcile"
 )
 
 // feed tells the proxier of the objects that kube-proxy would, until ctx ends.
 func feed(ctx context.Context, client kubernetes.Interface, nodeName string, proxier proxy.Provider, zone *topology) {
-	var factories []informers.SharedInformerFactory
-	watch := func(labels, fields string) informers.SharedInformerFactory {
-		factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTweakListOptions(func(list *metav1.ListOptions) {
-			list.LabelSelector, list.FieldSelector = labels, fields
-		}))
-		factories = append(factories, factory)
-		return factory
+	services := &reconcile.Mirror[*corev1.Service]{
+		Kind:    &corev1.Service{},
+		Source:  source(client.CoreV1().Services(""), selecting("!"+apis.LabelServiceProxyName, "spec.clusterIP!="+corev1.ClusterIPNone)),
+		Changed: telling(proxier.OnServiceAdd, proxier.OnServiceUpdate, proxier.OnServiceDelete),
+		Whole:   proxier.OnServiceSynced,
 	}
+	endpoints := &reconcile.Mirror[*discoveryv1.EndpointSlice]{
+		Kind:    &discoveryv1.EndpointSlice{},
+		Source:  source(client.DiscoveryV1().EndpointSlices(""), selecting("!"+corev1.IsHeadlessService, "")),
+		Changed: telling(proxier.OnEndpointSliceAdd, proxier.OnEndpointSliceUpdate, proxier.OnEndpointSliceDelete),
+		Whole:   proxier.OnEndpointSlicesSynced,
+	}
+	go services.Run(ctx)
+	go endpoints.Run(ctx)
 
-	services := config.NewServiceConfig(ctx, watch("!"+apis.LabelServiceProxyName, "spec.clusterIP!="+corev1.ClusterIPNone).Core().V1().Services(), 0)
-	services.RegisterEventHandler(proxier)
-	endpoints := config.NewEndpointSliceConfig(ctx, watch("!"+corev1.IsHeadlessService, "").Discovery().V1().EndpointSlices(), 0)
-	endpoints.RegisterEventHandler(proxier)
-	ranges := config.NewServiceCIDRConfig(ctx, watch("", "").Networking().V1().ServiceCIDRs(), 0)
+	// A range or a zone that is a minute late breaks no Service, so informers will do for these.
+	all := informers.NewSharedInformerFactory(client, 0)
+	ranges := config.NewServiceCIDRConfig(ctx, all.Networking().V1().ServiceCIDRs(), 0)
 	ranges.RegisterEventHandler(proxier)
-	config.NewNodeTopologyConfig(ctx, watch("", "metadata.name="+nodeName).Core().V1().Nodes(), 0).RegisterEventHandler(zone)
-
-	for _, factory := range factories {
-		factory.Start(ctx.Done())
-	}
-	go services.Run(ctx.Done())
-	go endpoints.Run(ctx.Done())
+	own := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTweakListOptions(selecting("", "metadata.name="+nodeName)))
+	config.NewNodeTopologyConfig(ctx, own.Core().V1().Nodes(), 0).RegisterEventHandler(zone)
+	all.Start(ctx.Done())
+	own.Start(ctx.Done())
 	go ranges.Run(ctx.Done())
+}
+
+type typedClient[List runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// source reads through a typed client, as that asks for protobuf.
+func source[List runtime.Object](client typedClient[List], narrow func(*metav1.ListOptions)) *cache.ListWatch {
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			narrow(&options)
+			return client.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			narrow(&options)
+			return client.Watch(ctx, options)
+		},
+	}
+}
+
+func selecting(labels, fields string) func(*metav1.ListOptions) {
+	return func(list *metav1.ListOptions) { list.LabelSelector, list.FieldSelector = labels, fields }
+}
+
+func telling[T corev1.Service | discoveryv1.EndpointSlice](added func(*T), updated func(before, after *T), deleted func(*T)) func(before, after *T) {
+	return func(before, after *T) {
+		switch {
+		case before == nil:
+			added(after)
+		case after == nil:
+			deleted(before)
+		default:
+			updated(before, after)
+		}
+	}
 }
 
 // topology passes the Node's zone on to the proxier, and remembers it.

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -63,9 +62,7 @@ func settings() *config.KubeProxyConfiguration {
 // Run is the component. It is ready when the rules for all Services are in the
 // kernel, where they outlast the process. It can run once in a process.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
-	access := rest.CopyConfig(opts.Client)
-	access.Wrap(func(next http.RoundTripper) http.RoundTripper { return steady{next, h.Log} })
-	client, err := kubernetes.NewForConfig(access)
+	client, err := kubernetes.NewForConfig(opts.Client)
 	if err != nil {
 		return err
 	}
