@@ -11,7 +11,11 @@ import (
 	"appliance/tests/testhost"
 )
 
-const ginkgoReport = "/tmp/report.json"
+const (
+	ginkgoReport = "/tmp/report.json"
+	// longestLog reaches past the dump of events and nodes that follows a failure.
+	longestLog = 200_000
+)
 
 // suite is one of upstream's test programs on a host.
 type suite struct {
@@ -82,7 +86,7 @@ func (s *suite) run(t *testing.T, names []string) (ended []result) {
 	for _, spec := range s.readReport(t) {
 		r := result{Name: spec.name(), State: spec.State, Seconds: spec.RunTime.Seconds(), Message: spec.Failure.Message}
 		if r.hasFailed() {
-			r.Log = spec.CapturedGinkgoWriterOutput[max(0, len(spec.CapturedGinkgoWriterOutput)-8000):]
+			r.Log = spec.CapturedGinkgoWriterOutput[max(0, len(spec.CapturedGinkgoWriterOutput)-longestLog):]
 		}
 		if spec.LeafNodeType == "It" && slices.Contains(names, r.Name) {
 			ended = append(ended, r)
