@@ -14,14 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 
 	"appliance/pkg/filewatch"
 	"appliance/pkg/lifecycle"
@@ -55,16 +52,7 @@ func newAPI(opts Options) (a api, err error) {
 }
 
 func (a api) set(of schema.GroupVersionResource, selector fields.Selector) *reconcile.Set[*unstructured.Unstructured] {
-	return reconcile.From(&unstructured.Unstructured{}, &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-			o.FieldSelector = selector.String()
-			return a.untyped.Resource(of).List(ctx, o)
-		},
-		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
-			o.FieldSelector = selector.String()
-			return a.untyped.Resource(of).Watch(ctx, o)
-		},
-	})
+	return reconcile.From(&unstructured.Unstructured{}, reconcile.Source(a.untyped.Resource(of), "", selector.String()))
 }
 
 // Run is the leader's component.

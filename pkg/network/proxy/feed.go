@@ -7,11 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/pkg/proxy"
 	"k8s.io/kubernetes/pkg/proxy/apis"
 	"k8s.io/kubernetes/pkg/proxy/config"
@@ -21,15 +18,16 @@ import (
 
 // feed tells the proxier of the objects that kube-proxy would, until ctx ends.
 func feed(ctx context.Context, client kubernetes.Interface, nodeName string, proxier proxy.Provider, zone *topology) {
+	// The typed clients ask for protobuf.
 	services := &reconcile.Mirror[*corev1.Service]{
 		Kind:    &corev1.Service{},
-		Source:  source(client.CoreV1().Services(""), selecting("!"+apis.LabelServiceProxyName, "spec.clusterIP!="+corev1.ClusterIPNone)),
+		Source:  reconcile.Source(client.CoreV1().Services(""), "!"+apis.LabelServiceProxyName, "spec.clusterIP!="+corev1.ClusterIPNone),
 		Changed: telling(proxier.OnServiceAdd, proxier.OnServiceUpdate, proxier.OnServiceDelete),
 		Whole:   proxier.OnServiceSynced,
 	}
 	endpoints := &reconcile.Mirror[*discoveryv1.EndpointSlice]{
 		Kind:    &discoveryv1.EndpointSlice{},
-		Source:  source(client.DiscoveryV1().EndpointSlices(""), selecting("!"+corev1.IsHeadlessService, "")),
+		Source:  reconcile.Source(client.DiscoveryV1().EndpointSlices(""), "!"+corev1.IsHeadlessService, ""),
 		Changed: telling(proxier.OnEndpointSliceAdd, proxier.OnEndpointSliceUpdate, proxier.OnEndpointSliceDelete),
 		Whole:   proxier.OnEndpointSlicesSynced,
 	}
@@ -40,34 +38,13 @@ func feed(ctx context.Context, client kubernetes.Interface, nodeName string, pro
 	all := informers.NewSharedInformerFactory(client, 0)
 	ranges := config.NewServiceCIDRConfig(ctx, all.Networking().V1().ServiceCIDRs(), 0)
 	ranges.RegisterEventHandler(proxier)
-	own := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTweakListOptions(selecting("", "metadata.name="+nodeName)))
+	own := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTweakListOptions(func(list *metav1.ListOptions) {
+		list.FieldSelector = "metadata.name=" + nodeName
+	}))
 	config.NewNodeTopologyConfig(ctx, own.Core().V1().Nodes(), 0).RegisterEventHandler(zone)
 	all.Start(ctx.Done())
 	own.Start(ctx.Done())
 	go ranges.Run(ctx.Done())
-}
-
-type typedClient[List runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (List, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-// source reads through a typed client, as that asks for protobuf.
-func source[List runtime.Object](client typedClient[List], narrow func(*metav1.ListOptions)) *cache.ListWatch {
-	return &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			narrow(&options)
-			return client.List(ctx, options)
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			narrow(&options)
-			return client.Watch(ctx, options)
-		},
-	}
-}
-
-func selecting(labels, fields string) func(*metav1.ListOptions) {
-	return func(list *metav1.ListOptions) { list.LabelSelector, list.FieldSelector = labels, fields }
 }
 
 func telling[T corev1.Service | discoveryv1.EndpointSlice](added func(*T), updated func(before, after *T), deleted func(*T)) func(before, after *T) {
