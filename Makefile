@@ -1,6 +1,7 @@
-# One set of flags, so that build, test, vet and lint share a cache.
+# One set of flags, so that build, test, vet and lint share a cache. The last two tags are those
+# of upstream's releases: they keep templates out, which lets the linker drop unused methods.
 export CGO_ENABLED := 0
-export GOFLAGS := -buildvcs=false -trimpath -tags=no_btrfs,no_devmapper,no_zfs
+export GOFLAGS := -buildvcs=false -trimpath -tags=no_btrfs,no_devmapper,no_zfs,grpcnotrace,urfave_cli_no_docs
 # scripts/setup.sh puts Go and golangci-lint here if the machine lacks them.
 export PATH := $(CURDIR)/.tools/go/bin:$(CURDIR)/.tools/bin:$(PATH)
 SHELL := bash
