@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/klauspost/compress/zstd"
 
 	"appliance/pkg/datadir"
 	"appliance/pkg/node/images/assemble"
@@ -61,20 +60,14 @@ func packPayload(from, to string) error {
 
 func packer(program, architecture string, content []byte) (name string, pack func() ([]byte, error)) {
 	if !slices.Contains([]string{"pause", "coredns", "ingress", "dashboard"}, program) {
-		return fmt.Sprintf("%s.%x.zst", program, sha256.Sum256(content)), func() ([]byte, error) {
-			encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
-			if err != nil {
-				return nil, err
-			}
-			return encoder.EncodeAll(content, nil), nil
-		}
+		return fmt.Sprintf("%s.%x.zst", program, sha256.Sum256(content)), func() ([]byte, error) { return assemble.Compress(content) }
 	}
 	image := assemble.Image{
 		Tag: "appliance.local/" + program + ":builtin", Architecture: architecture, Program: program, Content: content,
 		Config: v1.Config{Entrypoint: []string{"/bin/" + program}, User: "65535:65535"},
 	}
-	digest := sha256.Sum256(fmt.Appendf(slices.Clip(content), "%s %v", image.Tag, image.Config))
-	return fmt.Sprintf("%s.%x.tar", program, digest), func() ([]byte, error) { return archive(image) }
+	digest := sha256.Sum256(fmt.Appendf(slices.Clip(content), "%s %v zstd", image.Tag, image.Config))
+	return fmt.Sprintf("%s.%x.tar", program, digest), image.Compact
 }
 
 func packBusybox(from, to string) error {
@@ -82,17 +75,7 @@ func packBusybox(from, to string) error {
 	if err != nil {
 		return err
 	}
-	packed, err := archive(image)
-	if err != nil {
-		return err
-	}
-	return datadir.WriteFile(to, packed, 0o644)
-}
-
-func archive(image assemble.Image) ([]byte, error) {
-	var out bytes.Buffer
-	err := image.Write(&out)
-	return out.Bytes(), err
+	return datadir.WriteFrom(to, 0o644, image.Write)
 }
 
 // setting is one of the flags or variables with which a program was built.

@@ -2,7 +2,6 @@ package payload
 
 import (
 	"archive/tar"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,8 @@ import (
 	"os/exec"
 	"path"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 // Output runs the program of a built-in image on this machine, from memory and
@@ -43,21 +44,22 @@ func output(ctx context.Context, files fs.FS, image string, args []string, stdin
 	return out, nil
 }
 
-// extract copies the program out of an image archive's only layer.
+// extract copies the program out of an image archive's only layer, which is its first blob.
 func (f File) extract(out io.Writer) error {
 	archive, err := f.Open()
 	if err != nil {
 		return err
 	}
 	defer archive.Close() //nolint:errcheck // it was only read
-	packed, err := member(archive, "*.tar.gz")
+	packed, err := member(archive, "blobs/sha256/*")
 	if err != nil {
 		return err
 	}
-	layer, err := gzip.NewReader(packed)
+	layer, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return err
 	}
+	defer layer.Close()
 	program, err := member(layer, "bin/"+f.Name)
 	if err != nil {
 		return err

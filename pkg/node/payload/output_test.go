@@ -1,7 +1,6 @@
 package payload
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"strings"
@@ -12,12 +11,12 @@ import (
 )
 
 func imageOf(t *testing.T, script string) fstest.MapFS {
-	var archive bytes.Buffer
 	image := assemble.Image{Tag: "appliance.local/tool:builtin", Program: "tool", Content: []byte("#!/bin/sh\n" + script)}
-	if err := image.Write(&archive); err != nil {
+	archive, err := image.Compact()
+	if err != nil {
 		t.Fatal(err)
 	}
-	return fstest.MapFS{"files/tool.0.tar": {Data: archive.Bytes()}}
+	return fstest.MapFS{"files/tool.0.tar": {Data: archive}}
 }
 
 func TestAnImagesProgramRunsWithoutOurEnvironment(t *testing.T) {

@@ -43,22 +43,26 @@ func (i Image) Write(out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	layer, err := tarball.LayerFromOpener(
-		func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil },
-		tarball.WithCompressionLevel(6), tarball.WithCompressedCaching)
+	image, err := i.onto(empty.Image, files, tarball.WithCompressionLevel(6), tarball.WithCompressedCaching)
 	if err != nil {
-		return err
-	}
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: cmp.Or(i.Architecture, runtime.GOARCH), RootFS: v1.RootFS{Type: "layers"}, Config: i.Config,
-	})
-	if err != nil {
-		return err
-	}
-	if image, err = mutate.AppendLayers(image, layer); err != nil {
 		return err
 	}
 	return tarball.Write(tag, image, out)
+}
+
+// onto gives an empty image its config and its one layer, which may be compressed already.
+func (i Image) onto(base v1.Image, files []byte, options ...tarball.LayerOption) (v1.Image, error) {
+	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files)), nil }, options...)
+	if err != nil {
+		return nil, err
+	}
+	image, err := mutate.ConfigFile(base, &v1.ConfigFile{
+		OS: "linux", Architecture: cmp.Or(i.Architecture, runtime.GOARCH), RootFS: v1.RootFS{Type: "layers"}, Config: i.Config,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mutate.AppendLayers(image, layer)
 }
 
 func (i Image) files() ([]byte, error) {
