@@ -34,6 +34,10 @@ func serve(ctx context.Context, opts options.CompletedOptions, own Options) (err
 	if opts.InformerName, err = cache.NewInformerName("kube-apiserver"); err != nil {
 		return err
 	}
+	hooks, err := startHooksEarly(ctx)
+	if err != nil {
+		return err
+	}
 	config, err := newConfig(opts, own, func(generic *server.Config, shared informers.SharedInformerFactory) error {
 		// Upstream's own token file is read only once.
 		if own.Tokens != nil {
@@ -53,10 +57,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, own Options) (err
 	if err != nil {
 		return err
 	}
-	placeHooks, err := startHooksEarly(ctx, generic)
-	if err != nil {
-		return err
-	}
+	placeHooks := replaceHooks(generic, hooks)
 	chain, err := app.CreateServerChain(completed)
 	if err != nil {
 		return err
