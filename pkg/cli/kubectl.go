@@ -17,6 +17,7 @@ import (
 	kubectl "k8s.io/kubectl/pkg/cmd"
 	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
 
+	_ "appliance/pkg/cli/untranslated" // for its init
 	"appliance/pkg/config"
 	"appliance/pkg/datadir"
 	"appliance/pkg/status"
