@@ -18,7 +18,7 @@ var rounds = flag.Int("rounds", 5, "how many first boots each figure is the medi
 // least every two minutes.
 const idleAfter = 130 * time.Second
 
-type sample struct{ apiReady, idlePSS float64 }
+type sample struct{ apiReady, idleCPU, idlePSS float64 }
 
 // A contender starts a control plane on a new host. It calls apiReady once,
 // between starting the apiserver and whatever needs it.
@@ -36,6 +36,7 @@ func BenchmarkControlPlane(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	for unit, figure := range map[string]func(sample) float64{
 		"api-ready-s": func(s sample) float64 { return s.apiReady },
+		"idle-cpu-%":  func(s sample) float64 { return s.idleCPU },
 		"idle-pss-MB": func(s sample) float64 { return s.idlePSS },
 	} {
 		ratio := median(b, "ours "+unit, ours, figure) / median(b, "stock "+unit, stock, figure)
@@ -63,7 +64,16 @@ func measureControlPlane(b *testing.B, prepare func(*testing.B, *testhost.Host) 
 		p.Await("/readyz", readyz(b, h.Admin()))
 		s.apiReady = time.Since(began).Seconds()
 	})
-	time.Sleep(idleAfter)
+	spent := func() (seconds float64) {
+		for _, p := range processes {
+			seconds += cpuSeconds(p.PID())
+		}
+		return seconds
+	}
+	time.Sleep(idleAfter - idleWindow)
+	before := spent()
+	time.Sleep(idleWindow)
+	s.idleCPU = (spent() - before) / idleWindow.Seconds() * 100
 	// Only a running controller-manager makes this.
 	h.Kubectl("get", "serviceaccount", "default")
 	for _, p := range processes {

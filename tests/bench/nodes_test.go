@@ -124,15 +124,21 @@ func (n node) bytesWritten() float64 {
 // cpuSeconds counts children that have ended too.
 func (n node) cpuSeconds() float64 { return n.sum(cpuSeconds) }
 
-func cpuSeconds(pid int) (seconds float64) {
+func cpuSeconds(pid int) float64 {
+	own, children := cpuTimes(pid)
+	return own + children
+}
+
+// cpuTimes are the seconds of a process, and those of its children that have ended.
+func cpuTimes(pid int) (own, children float64) {
+	var spent [4]float64
 	stat := procFile(pid, "stat")
 	if fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:]); len(fields) > 14 {
-		for _, field := range fields[11:15] {
-			count, _ := strconv.ParseFloat(field, 64) // the kernel wrote it
-			seconds += count / ticks
+		for i, field := range fields[11:15] {
+			spent[i], _ = strconv.ParseFloat(field, 64) // the kernel wrote it
 		}
 	}
-	return seconds
+	return (spent[0] + spent[1]) / ticks, (spent[2] + spent[3]) / ticks
 }
 
 // sizeOf is that of the files in some of the machine's directories, in megabytes.
