@@ -73,7 +73,8 @@ func serve(ctx context.Context, opts options.CompletedOptions, own Options) (err
 	if err != nil {
 		return err
 	}
-	// Only the installation of resources has needed them.
+	// Only the installation of resources has needed them. Without the clear, they stay reachable.
+	clear(generic.OpenAPIV3Config.Definitions)
 	generic.OpenAPIV3Config.Definitions = nil
 	return prepared.Run(ctx)
 }
