@@ -118,11 +118,11 @@ conformance-quick: upstream
 
 # The tests of SCTP would have this machine's kernel load a module.
 test-policies: upstream
-	$(call upstream-suite,TestPolicies,$(if $(GUEST),,-skip=SCTPConnectivity),.tools/e2e.test .tools/ginkgo)
+	$(call upstream-suite,TestPolicies,$(if $(GUEST),,-omit=SCTPConnectivity),.tools/e2e.test .tools/ginkgo)
 
 # A lab's node can't load an AppArmor profile, and its registry has no image of an official digest.
 test-runtime: upstream
-	$(call upstream-suite,TestRuntime,'-skip=AppArmor|with digest',.tools/critest)
+	$(call upstream-suite,TestRuntime,'-omit=AppArmor|with digest',.tools/critest)
 
 test-clients: upstream
 	@scripts/setup.sh clients

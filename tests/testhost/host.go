@@ -75,6 +75,11 @@ func Binary() string { return *binary }
 // Require skips a test that was given no binary.
 func Require(t testing.TB) {
 	t.Helper()
+	flag.VisitAll(func(f *flag.Flag) {
+		if flag.Lookup("test."+f.Name) != nil {
+			t.Fatalf("`go test` would take the suite's flag -%s for its own; rename it", f.Name)
+		}
+	})
 	if *binary == "" {
 		t.Skip("needs the built binary and root: run it with `make e2e` or `make bench`")
 	}

@@ -12,7 +12,7 @@ import (
 
 var (
 	focus  = flag.String("focus", "", "regular expression of the suite's tests to run")
-	skip   = flag.String("skip", "", "regular expression of those among them to leave out, which are reported as skipped")
+	omit   = flag.String("omit", "", "regular expression of those among them to leave out, which are reported as skipped")
 	shard  = flag.String("shard", "1/1", "K/N runs every Nth test, from the Kth")
 	sample = flag.Int("sample", 0, "N runs every Nth test of each SIG, and none that is slow or serial")
 	batch  = flag.Int("batch", 60, "how many tests are run between two looks at the server")
@@ -44,7 +44,7 @@ func choose(names []string, focus *regexp.Regexp, shard string, sample int) (cho
 func plan(t *testing.T, names []string) (left []string) {
 	focused, err := regexp.Compile(*focus)
 	testhost.Must(t, err)
-	skipped, err := regexp.Compile(*skip)
+	skipped, err := regexp.Compile(*omit)
 	testhost.Must(t, err)
 	chosen, err := choose(names, focused, *shard, *sample)
 	testhost.Must(t, err)
@@ -55,8 +55,8 @@ func plan(t *testing.T, names []string) (left []string) {
 	for _, name := range chosen {
 		switch {
 		case earlier[name].State == passed:
-		case *skip != "" && skipped.MatchString(name):
-			record(t, result{Name: name, State: "skipped", Message: "left out by " + *skip})
+		case *omit != "" && skipped.MatchString(name):
+			record(t, result{Name: name, State: "skipped", Message: "left out by " + *omit})
 		default:
 			record(t, result{Name: name, State: notRun})
 			left = append(left, name)
