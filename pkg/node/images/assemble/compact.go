@@ -7,6 +7,7 @@ import (
 	"errors"
 	"path"
 
+	"github.com/containerd/containerd/v2/core/images"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
@@ -16,9 +17,6 @@ import (
 	"github.com/klauspost/compress/zstd"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 )
-
-// nameAnnotation is where containerd looks for an image's whole name.
-const nameAnnotation = "io.containerd.image.name"
 
 // Compress is slow, and gives the smallest zstd that we can make.
 func Compress(content []byte) ([]byte, error) {
@@ -51,7 +49,7 @@ func (i Image) Compact() ([]byte, error) {
 	if err := errors.Join(partsErr, entryErr); err != nil {
 		return nil, err
 	}
-	entry.ArtifactType, entry.Annotations = "", map[string]string{nameAnnotation: i.Tag}
+	entry.ArtifactType, entry.Annotations = "", map[string]string{images.AnnotationImageName: i.Tag}
 	layerPath, configPath := blobPath(parts.Layers[0]), blobPath(parts.Config)
 
 	var out bytes.Buffer
