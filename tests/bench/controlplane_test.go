@@ -64,16 +64,8 @@ func measureControlPlane(b *testing.B, prepare func(*testing.B, *testhost.Host) 
 		p.Await("/readyz", readyz(b, h.Admin()))
 		s.apiReady = time.Since(began).Seconds()
 	})
-	spent := func() (seconds float64) {
-		for _, p := range processes {
-			seconds += cpuSeconds(p.PID())
-		}
-		return seconds
-	}
 	time.Sleep(idleAfter - idleWindow)
-	before := spent()
-	time.Sleep(idleWindow)
-	s.idleCPU = (spent() - before) / idleWindow.Seconds() * 100
+	s.idleCPU = percentOfCore(idleWindow, processes...)
 	// Only a running controller-manager makes this.
 	h.Kubectl("get", "serviceaccount", "default")
 	for _, p := range processes {
@@ -88,6 +80,19 @@ func measureControlPlane(b *testing.B, prepare func(*testing.B, *testhost.Host) 
 // readyz asks once for each call, as the client's own retries would wait a second.
 func readyz(b *testing.B, api *kubernetes.Clientset) func() error {
 	return func() error { return api.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(b.Context()).Error() }
+}
+
+// percentOfCore waits for a while, and tells what the processes have used in it.
+func percentOfCore(window time.Duration, processes ...*testhost.Process) float64 {
+	spent := func() (seconds float64) {
+		for _, p := range processes {
+			seconds += cpuSeconds(p.PID())
+		}
+		return seconds
+	}
+	before := spent()
+	time.Sleep(window)
+	return (spent() - before) / window.Seconds() * 100
 }
 
 // pss is in megabytes, and fails if the process has ended.

@@ -77,9 +77,7 @@ func bootOurs(b *testing.B) *cluster {
 	c := newCluster(b, ours{})
 	c.server.powerOn()
 	c.awaitAPI(b)
-	c.side.invite(c.server, c.agent)
-	c.agent.powerOn()
-	c.awaitAgent(b)
+	c.joinAgent(b)
 	return c
 }
 

@@ -22,9 +22,7 @@ func BenchmarkProfileNodes(b *testing.B) {
 	c.awaitAPI(b)
 	c.awaitAnswer(b)
 	fmt.Printf("first-boot: %s\n%s", c.server.programs(), timeline(b, c.server.Log()))
-	c.side.invite(c.server, c.agent)
-	c.agent.powerOn()
-	c.awaitAgent(b)
+	c.joinAgent(b)
 	fmt.Printf("agent-start: %s\n%s", c.agent.programs(), timeline(b, c.agent.Log()))
 
 	during := func(step string, length time.Duration, work func()) {

@@ -76,12 +76,9 @@ func BenchmarkScale(b *testing.B) {
 	for _, nodes := range []int{10, 100, 1000} {
 		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
 			s := simulate(b, nodes)
-			pid := s.server.PID()
 			start := seconds(func() { deploy(b, s.api, "many", int32(10*nodes), podOn("", "true")) })
 			time.Sleep(released)
-			cpu := cpuSeconds(pid)
-			time.Sleep(idleWindow / 2)
-			now := [...]float64{start, (cpuSeconds(pid) - cpu) / (idleWindow / 2).Seconds() * 100, pss(b, pid),
+			now := [...]float64{start, percentOfCore(idleWindow/2, s.server), pss(b, s.server.PID()),
 				p99(b, func(ctx context.Context, _ int) error { return write(ctx, s.api) }).Seconds() * 1e3}
 			b.ReportMetric(0, "ns/op")
 			for i, unit := range []string{"pods-ready-s", "idle-cpu-%", "pss-MB", "write-p99-ms"} {

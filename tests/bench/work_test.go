@@ -53,6 +53,12 @@ func (c *cluster) awaitAnswer(b *testing.B) {
 	testhost.Eventually(b, "an answer", func() error { _, err := os.Stat(answered); return err })
 }
 
+func (c *cluster) joinAgent(b *testing.B) {
+	c.side.invite(c.server, c.agent)
+	c.agent.powerOn()
+	c.awaitAgent(b)
+}
+
 func (c *cluster) awaitAgent(b *testing.B) {
 	testhost.Eventually(b, "the agent", func() error {
 		node, err := c.api.CoreV1().Nodes().Get(b.Context(), c.agent.name, metav1.GetOptions{})
