@@ -1,15 +1,15 @@
-// Package doze lets the timers of a quiet process fire together. Upstream has hundreds that tick
-// with nothing to do, and waking for each costs more than all that they run.
+// Package doze lets the timers of a quiet process fire together, and on one core. Upstream has
+// hundreds that tick with nothing to do, and waking for each costs more than all that they run.
 package doze
 
 import (
 	"context"
+	"os"
+	"runtime"
 	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
-
-	"appliance/pkg/memory"
 )
 
 const (
@@ -17,8 +17,6 @@ const (
 	lateness = 20 * time.Millisecond
 	// lookEvery is also how long a dozing process may take to start a program.
 	lookEvery = 50 * time.Millisecond
-	// busyBytes, allocated within one window, are work. An idle server allocates a fifth of that.
-	busyBytes, window = 10e6, 2 * time.Second
 )
 
 // Begin dozes whenever the process is quiet. Call end before an exec, as the next program would go on dozing.
@@ -47,13 +45,13 @@ func run(ctx context.Context) error {
 		return err
 	}
 	for {
-		before := memory.Allocated()
+		before := used()
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(window):
 		}
-		if memory.Allocated()-before < busyBytes {
+		if !used().isWorkSince(before) {
 			nap(ctx, usual)
 		}
 	}
@@ -62,6 +60,12 @@ func run(ctx context.Context) error {
 // nap lasts until there is work. A child would inherit the slack, and a shim would hand it on
 // to its containers, so no fork gets its lock until every thread is as it was.
 func nap(ctx context.Context, usual time.Duration) {
+	// With a second core, each goroutine that wakes another also wakes a thread to look for it.
+	// A change waits for the collector, so forks aren't held up meanwhile.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+		defer runtime.SetDefaultGOMAXPROCS()
+	}
 	if !syscall.ForkLock.TryRLock() {
 		return
 	}
@@ -76,15 +80,15 @@ func nap(ctx context.Context, usual time.Duration) {
 }
 
 func awaitWork(ctx context.Context) {
-	before, since := memory.Allocated(), time.Now()
+	before, since := used(), time.Now()
 	for tick := time.Tick(lookEvery); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
 		}
-		now := memory.Allocated()
-		if now-before >= busyBytes || isForkWaiting() {
+		now := used()
+		if now.isWorkSince(before) || isForkWaiting() {
 			return
 		}
 		if time.Since(since) > window {

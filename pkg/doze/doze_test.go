@@ -71,6 +71,43 @@ func TestWorkEndsANap(t *testing.T) {
 	await(t, usual, func() { runtime.KeepAlive(make([]byte, 20e6)) })
 }
 
+func TestWorkThatAllocatesNothingCounts(t *testing.T) {
+	before, deadline := used(), time.Now().Add(time.Minute)
+	for !used().isWorkSince(before) && time.Now().Before(deadline) {
+		for began := time.Now(); time.Since(began) < lookEvery; {
+			runtime.Gosched()
+		}
+	}
+	if now := used(); !now.isWorkSince(before) || now.bytes-before.bytes >= busyBytes {
+		t.Errorf("it has gone from %+v to %+v", before, now)
+	}
+}
+
+func TestANapTakesOneCore(t *testing.T) {
+	t.Setenv("GOMAXPROCS", "")
+	runtime.SetDefaultGOMAXPROCS()
+	usual := runtime.GOMAXPROCS(0)
+	if usual == 1 {
+		t.Skip("it takes two cores")
+	}
+	_, end := begin(t)
+	during := runtime.GOMAXPROCS(0)
+	if end(); during != 1 || runtime.GOMAXPROCS(0) != usual {
+		t.Errorf("it has %d in a nap, and %d after it", during, runtime.GOMAXPROCS(0))
+	}
+}
+
+func TestTheUsersNumberOfCoresStands(t *testing.T) {
+	t.Setenv("GOMAXPROCS", "3")
+	runtime.GOMAXPROCS(3)
+	t.Cleanup(runtime.SetDefaultGOMAXPROCS)
+	_, end := begin(t)
+	during := runtime.GOMAXPROCS(0)
+	if end(); during != 3 || runtime.GOMAXPROCS(0) != 3 {
+		t.Errorf("it has %d in a nap, and %d after it", during, runtime.GOMAXPROCS(0))
+	}
+}
+
 func TestTheEndLeavesNoSlack(t *testing.T) {
 	usual, end := begin(t)
 	if end(); !allHave(usual) {
