@@ -33,8 +33,9 @@ const Asked pki.Reason = "on request"
 const settle = 5 * time.Second
 
 // FollowFiles has client-go take a renewed certificate within seconds, not five minutes. Until
-// then, its next handshake would fail. It must be called before any client is made.
-func FollowFiles() { transport.CertCallbackRefreshDuration = 2 * time.Second }
+// then, its next handshake would fail. Each look parses each client's key, and the shortest
+// lifetime leaves 40 seconds for one. It must be called before any client is made.
+func FollowFiles() { transport.CertCallbackRefreshDuration = 10 * time.Second }
 
 // Interval is the pause between looks at certificates of the lifetime.
 func Interval(lifetime time.Duration) time.Duration {
