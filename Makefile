@@ -16,6 +16,9 @@ KUBERNETES := $(shell sed -n 's|^\sk8s.io/kubernetes \(v[0-9.]*\).*|\1|p' go.mod
 KUBERNETES_STAMP := gitVersion=$(KUBERNETES) gitMajor=1 gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) gitCommit= gitTreeState=clean
 LDFLAGS := -s -w -X appliance/pkg/version.release=$(RELEASE) \
 	$(foreach package,k8s.io/component-base/version k8s.io/client-go/pkg/version,$(addprefix -X $(package).,$(KUBERNETES_STAMP)))
+# Where the kernel hands out huge pages unasked, as Debian's does, each Go heap grows by megabytes.
+# A //go:debug line refuses this setting, and containers would inherit the kernel's own switch.
+export SMALL_PAGES := -X runtime.godebugDefault=disablethp=1
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # The race detector builds everything again, so it gets the packages that are
@@ -41,7 +44,7 @@ build:
 	@scripts/setup.sh build
 	@echo 'building bin/appliance (the first time takes a quarter of an hour on two cores)'
 	@scripts/payload.sh
-	@go build -ldflags '$(LDFLAGS)' -o bin/appliance ./cmd/appliance
+	@go build -ldflags '$(LDFLAGS) $(SMALL_PAGES)' -o bin/appliance ./cmd/appliance
 
 run: build
 	@scripts/setup.sh run
@@ -56,7 +59,7 @@ licences: build
 
 dist:
 	@scripts/setup.sh dist $(ARCHES)
-	@scripts/dist.sh '$(RELEASE)' '$(LDFLAGS)' $(ARCHES)
+	@scripts/dist.sh '$(RELEASE)' '$(LDFLAGS) $(SMALL_PAGES)' $(ARCHES)
 
 test-dist: $(if $(wildcard dist/SHA256SUMS),,dist)
 	@scripts/setup.sh test-dist

@@ -89,7 +89,9 @@ func BenchmarkFullNode(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(rest, "100-pods-s")
 	b.ReportMetric(rest/first, "100-pods-s/10")
-	b.ReportMetric(pss(b, c.agent.role()), "process-pss-MB")
+	for name, program := range map[string]string{"process": "appliance", "shims": "containerd-shim", "sandboxes": "pause"} {
+		b.ReportMetric(c.agent.megabytesOf(program), name+"-pss-MB")
+	}
 	b.ReportMetric(c.agent.megabytes(), "node-pss-MB")
 	c.checkNoRestart(b)
 }

@@ -112,8 +112,16 @@ func number(text, label string) (value float64) {
 }
 
 // megabytes is the PSS of all the node's processes.
-func (n node) megabytes() float64 {
-	return n.sum(func(pid int) float64 { return number(procFile(pid, "smaps_rollup"), "Pss:") * 1024 / 1e6 })
+func (n node) megabytes() float64 { return n.megabytesOf("") }
+
+// megabytesOf is that of those whose names begin alike.
+func (n node) megabytesOf(program string) float64 {
+	return n.sum(func(pid int) float64 {
+		if !strings.HasPrefix(procFile(pid, "comm"), program) {
+			return 0
+		}
+		return number(procFile(pid, "smaps_rollup"), "Pss:") * 1024 / 1e6
+	})
 }
 
 // bytesWritten is what the processes, and their children that have ended, have sent to the disk.

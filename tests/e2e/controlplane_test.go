@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -49,6 +50,18 @@ func TestControlPlane(t *testing.T) {
 	} {
 		t.Run(check.name, func(t *testing.T) { check.run(t, h.In(t)) })
 	}
+
+	t.Run("its heap takes no huge pages", func(t *testing.T) {
+		if _, err := os.Stat("/sys/kernel/mm/transparent_hugepage"); err != nil {
+			t.Skip("this kernel has none")
+		}
+		smaps, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps", server.PID()))
+		testhost.Must(t, err)
+		// Kernels give the flag to stacks too, which are smaller than 10 MB.
+		if !regexp.MustCompile(`(?m)^Size: +\d{5,} kB\n(?:[A-Z].*\n)+VmFlags:.* nh `).Match(smaps) {
+			t.Error("no large mapping has the flag nh")
+		}
+	})
 
 	t.Run("is one process", func(t *testing.T) {
 		lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", server.PID()))
