@@ -9,33 +9,35 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/pprof/profile"
 
 	"appliance/tests/testhost"
 )
 
-// costs are seconds of CPU, by who has spent them.
+// costs are seconds of CPU, or megabytes of heap, by who has spent them.
 type costs map[string]float64
 
 // since leaves what has been spent after an earlier look.
 func (c costs) since(before costs) costs {
-	for name := range c {
-		c[name] -= before[name]
+	c = maps.Clone(c)
+	for name, spent := range before {
+		c[name] -= spent
 	}
 	return c
 }
 
-// String has the total, and the largest shares of it.
-func (c costs) String() string {
+func (c costs) String() string { return c.in("s of CPU") }
+
+// in gives the total, and the largest shares of it.
+func (c costs) in(unit string) string {
 	const shown = 15
 	var total float64
 	for _, spent := range c {
 		total += spent
 	}
 	names := slices.SortedFunc(maps.Keys(c), func(a, b string) int { return cmp.Or(cmp.Compare(c[b], c[a]), cmp.Compare(a, b)) })
-	text := fmt.Sprintf("%.2f s of CPU", total)
+	text := fmt.Sprintf("%.2f %s", total, unit)
 	for _, name := range names[:min(shown, len(names))] {
 		if c[name] > 0 {
 			text += fmt.Sprintf("\n  %3.0f%%  %s", c[name]/total*100, name)
@@ -81,7 +83,23 @@ func owner(innermostFirst []string) string {
 
 // owners are those of a Go CPU profile.
 func owners(encoded []byte) (costs, error) {
+	return sumProfile(encoded, "cpu", 1e9, owner)
+}
+
+// holders are those of a heap profile, each with the function that has asked for the memory.
+func holders(encoded []byte) (costs, error) {
+	return sumProfile(encoded, "inuse_space", 1e6, func(stack []string) string {
+		asker := slices.IndexFunc(stack, func(function string) bool { return strings.Contains(packageOf(function), ".") })
+		return owner(stack) + ", in " + stack[max(asker, 0)]
+	})
+}
+
+func sumProfile(encoded []byte, kind string, unit float64, name func(innermostFirst []string) string) (costs, error) {
 	parsed, err := profile.ParseData(encoded)
+	if err != nil {
+		return nil, err
+	}
+	column, err := parsed.SampleIndexByName(kind)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +111,9 @@ func owners(encoded []byte) (costs, error) {
 				stack = append(stack, line.Function.Name)
 			}
 		}
-		c[owner(stack)] += time.Duration(sample.Value[0] * parsed.Period).Seconds()
+		if len(stack) > 0 {
+			c[name(stack)] += float64(sample.Value[column]) / unit
+		}
 	}
 	return c, nil
 }

@@ -112,6 +112,7 @@ func BenchmarkSimulatedChurn(b *testing.B) {
 // churn has ten pods come and go every ten seconds, or as often as they can. The baseline of the end is the middle.
 func churn(b *testing.B, server *testhost.Host, api *kubernetes.Clientset, pid int, pod corev1.PodSpec) {
 	var before [3]float64
+	held := heapHolders(b, api)
 	pace, pods := time.Tick(10*time.Second), 0
 	for _, moment := range []string{"middle", "end"} {
 		for began := time.Now(); time.Since(began) < *churnFor/2; <-pace {
@@ -135,8 +136,18 @@ func churn(b *testing.B, server *testhost.Host, api *kubernetes.Clientset, pid i
 				b.ReportMetric(now[i]/before[i], unit+"-end/middle")
 			}
 		}
-		before = now
+		holds := heapHolders(b, api)
+		fmt.Printf("until the %s, the heap has grown by %s\n", moment, holds.since(held).in("MB"))
+		before, held = now, holds
 	}
 	b.ReportMetric(float64(pods), "pods")
 	b.ReportMetric(0, "ns/op")
+}
+
+func heapHolders(b *testing.B, api *kubernetes.Clientset) costs {
+	encoded, err := api.RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").DoRaw(b.Context())
+	testhost.Must(b, err)
+	held, err := holders(encoded)
+	testhost.Must(b, err)
+	return held
 }
