@@ -61,7 +61,7 @@ func run(ctx context.Context) error {
 // to its containers, so no fork gets its lock until every thread is as it was.
 func nap(ctx context.Context, usual time.Duration) {
 	// With a second core, each goroutine that wakes another also wakes a thread to look for it.
-	// A change waits for the collector, so forks aren't held up meanwhile.
+	// A change of their number waits for the collector, so it is made outside the forks' lock.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 		defer runtime.SetDefaultGOMAXPROCS()
