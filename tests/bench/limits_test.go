@@ -1,25 +1,19 @@
 package bench
 
 import (
-	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"appliance/pkg/lab/nodeinit"
 	"appliance/tests/testhost"
 )
-
-var churnFor = flag.Duration("churn", time.Hour, "how long pods come and go")
 
 // powerOnWithin caps all of a node's memory: its pods', and the cache of its files.
 func (n node) powerOnWithin(b *testing.B, megabytes int) {
@@ -94,60 +88,4 @@ func BenchmarkFullNode(b *testing.B) {
 	}
 	b.ReportMetric(c.agent.megabytes(), "node-pss-MB")
 	c.checkNoRestart(b)
-}
-
-// BenchmarkRealChurn makes and deletes pods on a server's own node, so the control plane and the node are both measured.
-func BenchmarkRealChurn(b *testing.B) {
-	c := bootOurs(b)
-	churn(b, c.server.Host, c.api, c.server.role(), podOn(c.server.name, "sleep", "1000000"))
-	c.checkNoRestart(b)
-}
-
-// BenchmarkSimulatedChurn does that to a control plane alone.
-func BenchmarkSimulatedChurn(b *testing.B) {
-	s := simulate(b, 3)
-	churn(b, s.Host, s.api, s.server.PID(), podOn("", "true"))
-}
-
-// churn has ten pods come and go every ten seconds, or as often as they can. The baseline of the end is the middle.
-func churn(b *testing.B, server *testhost.Host, api *kubernetes.Clientset, pid int, pod corev1.PodSpec) {
-	var before [3]float64
-	held := heapHolders(b, api)
-	pace, pods := time.Tick(10*time.Second), 0
-	for _, moment := range []string{"middle", "end"} {
-		for began := time.Now(); time.Since(began) < *churnFor/2; <-pace {
-			deploy(b, api, "churn", 10, pod)
-			testhost.Must(b, api.AppsV1().Deployments("default").Delete(b.Context(), "churn", metav1.DeleteOptions{}))
-			testhost.Eventually(b, "the pods to go", func() error {
-				left, err := api.CoreV1().Pods("default").List(b.Context(), metav1.ListOptions{})
-				if err == nil && len(left.Items) > 0 {
-					return errors.New("some are left")
-				}
-				return err
-			})
-			pods += 10
-		}
-		vitals := server.Vitals()
-		files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-		testhost.Must(b, err)
-		now := [...]float64{vitals.LiveHeap / 1e6, vitals.Goroutines, float64(len(files))}
-		for i, unit := range []string{"live-heap-MB", "goroutines", "descriptors"} {
-			if b.ReportMetric(now[i], moment+"-"+unit); before[i] > 0 {
-				b.ReportMetric(now[i]/before[i], unit+"-end/middle")
-			}
-		}
-		holds := heapHolders(b, api)
-		fmt.Printf("until the %s, the heap has grown by %s\n", moment, holds.since(held).in("MB"))
-		before, held = now, holds
-	}
-	b.ReportMetric(float64(pods), "pods")
-	b.ReportMetric(0, "ns/op")
-}
-
-func heapHolders(b *testing.B, api *kubernetes.Clientset) costs {
-	encoded, err := api.RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").DoRaw(b.Context())
-	testhost.Must(b, err)
-	held, err := holders(encoded)
-	testhost.Must(b, err)
-	return held
 }
