@@ -151,6 +151,8 @@ vagrant: build
 bench: RUN ?= Whole
 bench: build
 	@scripts/setup.sh test
+	@names=$$(go test -vet=off ./tests/bench -list '$(firstword $(subst /, ,$(RUN)))') && grep -q ^Benchmark <<<"$$names" || \
+		{ echo 'RUN=$(RUN) names no benchmark: docs/development.md lists them' >&2; exit 1; }
 	scripts/stock.sh '$(LDFLAGS)'
 	go build -o bin/kwok sigs.k8s.io/kwok/cmd/kwok
 	: >bin/bench.new.json && export GUEST_RECORD=bin/bench.new.json && \
