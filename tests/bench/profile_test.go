@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"regexp"
+	"syscall"
 	"testing"
 	"time"
 
@@ -43,6 +44,9 @@ func BenchmarkProfileAlone(b *testing.B) {
 	fmt.Printf("first-boot: %.2f s of CPU\n%s", cpuSeconds(server.PID()), timeline(b, server.Log()))
 	time.Sleep(idleAfter - idleWindow)
 	printProfiles(b, h.Admin(), "idle-cpu", idleWindow, func() {}, serverProfile)
+	server.Stop(syscall.SIGKILL)
+	server = h.Boot("--disable=" + batteries)
+	fmt.Printf("restart: %.2f s of CPU\n%s", cpuSeconds(server.PID()), timeline(b, server.Log()))
 	b.ReportMetric(0, "ns/op")
 }
 
