@@ -32,7 +32,8 @@ type API struct {
 	PolicyFile    string       `yaml:"authorization-policy-file,omitempty"`
 	WebhookConfig string       `yaml:"authorization-webhook-config-file,omitempty"`
 
-	AllowPrivileged  bool     `yaml:"allow-privileged"`
+	// AllowPrivileged is nil where each namespace's Pod Security level decides.
+	AllowPrivileged  *bool    `yaml:"allow-privileged,omitempty"`
 	EnableAdmission  []string `yaml:"enable-admission-plugins"`
 	DisableAdmission []string `yaml:"disable-admission-plugins"`
 	RuntimeConfig    []string `yaml:"runtime-config"`
@@ -94,8 +95,8 @@ func apiOptions() []option {
 			func(c *Config) *string { return &c.API.PolicyFile }),
 		path("authorization-webhook-config-file", "kubeconfig `file` that names the server for Webhook",
 			func(c *Config) *string { return &c.API.WebhookConfig }),
-		toggle("allow-privileged", "accept pods with privileged containers",
-			func(c *Config) *bool { return &c.API.AllowPrivileged }),
+		optionalToggle("allow-privileged", "true lifts Pod Security's baseline everywhere; false refuses privileged containers everywhere (default: by namespace)",
+			func(c *Config) **bool { return &c.API.AllowPrivileged }),
 		list("enable-admission-plugins", "`plugin` to turn on, beside upstream's defaults and NodeRestriction",
 			func(c *Config) *[]string { return &c.API.EnableAdmission }, parseText),
 		list("disable-admission-plugins", "`plugin` to turn off",

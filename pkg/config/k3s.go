@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ func (c *Config) applyProfile(found *placed) {
 		return
 	}
 	c.Schedulable = c.Schedulable || !found.has("schedulable")
-	c.API.AllowPrivileged = c.API.AllowPrivileged || !found.has("allow-privileged")
+	c.API.AllowPrivileged = cmp.Or(c.API.AllowPrivileged, new(true))
 	if !found.has("addon-privilege") {
 		c.Addons.Privilege = PrivilegeClusterAdmin
 	}

@@ -11,11 +11,11 @@ import (
 func TestTheK3sProfileOnlySetsDefaults(t *testing.T) {
 	const profile = "profile: k3s\n"
 	c, mistakes := file(profile + "service-cidr: 10.96.0.0/12").load(t)
-	if mistakes != nil || !c.Schedulable || !c.API.AllowPrivileged || c.Addons.Privilege != PrivilegeClusterAdmin || c.Network.DNS != netip.MustParseAddr("10.96.0.10") {
+	if mistakes != nil || !c.Schedulable || !*c.API.AllowPrivileged || c.Addons.Privilege != PrivilegeClusterAdmin || c.Network.DNS != netip.MustParseAddr("10.96.0.10") {
 		t.Errorf("got %q and\n%s", mistakes, c)
 	}
 	want := Default()
-	want.Profile = ProfileK3s
+	want.Profile, want.API.AllowPrivileged = ProfileK3s, new(false)
 	in := file("schedulable: false\nallow-privileged: no\naddon-privilege: kube-system\ncluster-dns: 10.43.0.254\n")
 	in.args = []string{"--profile=K3s"}
 	if c, mistakes = in.load(t); mistakes != nil || !reflect.DeepEqual(c, want) {

@@ -197,6 +197,16 @@ func toggle(name, usage string, field func(*Config) *bool) option {
 	return o
 }
 
+// optionalToggle is for an option whose absence means something else than false.
+func optionalToggle(name, usage string, field func(*Config) **bool) option {
+	o := scalar(name, usage, field, func(text string) (*bool, error) {
+		value, err := parseBool(text)
+		return &value, err
+	})
+	o.kind = kindToggle
+	return o
+}
+
 func list[T comparable](name, usage string, field func(*Config) *[]T, parse func(string) (T, error)) option {
 	return option{
 		name: name, usage: usage + repeatable, kind: kindList,

@@ -13,6 +13,7 @@ import (
 	"appliance/pkg/controlplane/controllers"
 	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/controlplane/listener"
+	"appliance/pkg/controlplane/podsecurity"
 	"appliance/pkg/controlplane/scheduler"
 	"appliance/pkg/controlplane/servers"
 	"appliance/pkg/dashboard/facts"
@@ -21,7 +22,9 @@ import (
 	"appliance/pkg/lifecycle"
 	"appliance/pkg/node/host"
 	"appliance/pkg/node/images/share"
+	"appliance/pkg/pki"
 	"appliance/pkg/tokenfile"
+	"appliance/pkg/upgrade"
 )
 
 // Checks judge the options that only upstream's code knows.
@@ -92,6 +95,10 @@ func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 	if err != nil {
 		return err
 	}
+	podSecurity, err := s.podSecurity()
+	if err != nil {
+		return err
+	}
 	api, files := s.config.API, s.files
 	opts := apiserver.Options{
 		Listener: s.router.Default(), LocalURL: s.localURL, Advertise: s.advertised(),
@@ -105,7 +112,7 @@ func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 		},
 		Access: apiserver.Access{
 			AuthenticationConfig: api.AuthenticationConfig, PolicyFile: s.copyOf(files.policy), WebhookConfig: api.WebhookConfig,
-			AllowPrivileged: api.AllowPrivileged, EnableAdmission: api.EnableAdmission, DisableAdmission: api.DisableAdmission,
+			PodSecurity: podSecurity, EnableAdmission: api.EnableAdmission, DisableAdmission: api.DisableAdmission,
 			AuditPolicy: api.AuditPolicy, AuditLog: api.AuditLog,
 		},
 		RuntimeConfig: api.RuntimeConfig, FeatureGates: s.config.FeatureGates, Extra: s.config.Args.APIServer,
@@ -123,4 +130,19 @@ func (s *server) runAPIServer(ctx context.Context, h *lifecycle.Handle) error {
 		opts.Tokens = tokenfile.NewAuthenticator(s.config.TokenAuthFile)
 	}
 	return apiserver.Run(ctx, h, opts)
+}
+
+func (s *server) podSecurity() (apiserver.PodSecurity, error) {
+	return apiserver.PodSecurityOf(s.config.API.AllowPrivileged, s.config.API.DisableAdmission, s.config.Args.APIServer)
+}
+
+func (s *server) runPodSecurity(ctx context.Context, h *lifecycle.Handle) error {
+	if chosen, err := s.podSecurity(); err != nil {
+		return err
+	} else if !chosen.Baseline {
+		return h.Idle(ctx, "the options replace the default level")
+	}
+	return podsecurity.Migrate(ctx, h, podsecurity.Options{
+		Client: s.pki.Client(pki.Admin, s.localURL), Warn: s.record.Warn, OnTrial: func() bool { return upgrade.Fallback() != "" },
+	})
 }

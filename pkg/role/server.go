@@ -52,7 +52,8 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		{Name: "upgrade", Run: s.runUpgrade},
 	}, s.datastoreComponents(), []lifecycle.Component{
 		{Name: "apiserver", After: []string{"files", "pki", "etcd", "listener"}, Run: s.runAPIServer},
-		{Name: "bootstrap-addons", After: []string{"apiserver"}, Run: s.runBootstrapAddons},
+		{Name: "pod-security", After: []string{"apiserver"}, Run: s.runPodSecurity},
+		{Name: "bootstrap-addons", After: []string{"pod-security"}, Run: s.runBootstrapAddons},
 		{Name: "dns-address", After: []string{"bootstrap-addons"}, Run: s.settleDNSAddress},
 		{Name: "join-service", After: []string{"dns-address"}, Run: s.runJoinService},
 		{Name: "links", After: []string{"join-service"}, Run: s.runLinks},

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"appliance/pkg/config"
 	"appliance/pkg/controlplane/apiserver"
 	"appliance/pkg/controlplane/etcd"
@@ -75,7 +77,8 @@ func (s *server) agreed() ([]servers.Setting, error) {
 		{Option: "https-listen-port", Value: fmt.Sprint(c.HTTPSListenPort)},
 		{Option: "feature-gates", Value: strings.Join(slices.Sorted(slices.Values(apiserver.FeatureGates(c.FeatureGates, c.Args.APIServer))), ",")},
 		{Option: "cloud-provider", Value: string(c.CloudProvider)},
-		{Option: "allow-privileged", Value: fmt.Sprint(c.API.AllowPrivileged)},
+		{Option: "allow-privileged", Value: fmt.Sprint(ptr.Deref(c.API.AllowPrivileged, false))},
+		{Option: "whether allow-privileged is set", Value: fmt.Sprint(c.API.AllowPrivileged != nil)},
 		{Option: "authorization-mode", Value: strings.Trim(fmt.Sprint(c.API.Authorizers), "[]")},
 		{Option: "addon-privilege", Value: string(c.Addons.Privilege)},
 		{Option: "what disable leaves on", Value: strings.Trim(fmt.Sprint(s.batteries), "[]")},

@@ -36,9 +36,6 @@ func TestUpstreamReadsOurArgsAsMeant(t *testing.T) {
 			t.Errorf("got %q, want %q", row[0], row[1])
 		}
 	}
-	if s.AllowPrivileged {
-		t.Error("privileged pods are allowed")
-	}
 }
 
 func TestFailingChecks(t *testing.T) {

@@ -57,14 +57,14 @@ type Options struct {
 	Extra []string
 }
 
-// Access is who may do what, and what is recorded of it. Its zero value gives the defaults.
+// Access is who may do what, and what is recorded of it.
 type Access struct {
 	AuthenticationConfig string
 	// Modes are the authorizers.
 	Modes                     []string
 	PolicyFile, WebhookConfig string
 
-	AllowPrivileged                   bool
+	PodSecurity                       PodSecurity
 	EnableAdmission, DisableAdmission []string
 	AuditPolicy, AuditLog             string
 }
@@ -155,7 +155,7 @@ func (a Access) args(extra []string) []string {
 		optional("enable-admission-plugins", a.EnableAdmission...), optional("disable-admission-plugins", a.DisableAdmission...),
 		optional("audit-policy-file", a.AuditPolicy), optional("audit-log-path", a.AuditLog),
 		// Upstream's 100 old files of 100 MB would fill a small disk.
-		[]string{"--audit-log-maxbackup=4", fmt.Sprint("--allow-privileged=", a.AllowPrivileged)},
+		[]string{"--audit-log-maxbackup=4", fmt.Sprint("--allow-privileged=", a.PodSecurity.NoPrivileged == "")},
 	)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/group"
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
@@ -27,6 +28,7 @@ import (
 	"k8s.io/kubernetes/pkg/generated/openapi"
 
 	"appliance/pkg/batteries/metrics"
+	"appliance/pkg/controlplane/podsecurity"
 )
 
 // serve takes the steps of upstream's app.Run.
@@ -46,6 +48,13 @@ func serve(ctx context.Context, opts options.CompletedOptions, own Options) (err
 		if err := refuseDeletedNodes(generic, shared); err != nil {
 			return err
 		}
+		decorator, err := podsecurity.Decorator(generic, shared, own.Access.PodSecurity.Baseline)
+		if err != nil {
+			return err
+		}
+		// The others would hide which plugin it is.
+		plugins := opts.Admission.GenericAdmission
+		plugins.Decorators = append(admission.Decorators{decorator}, plugins.Decorators...)
 		return authorizeOwnParts(ctx, generic, shared, opts.Authorization)
 	})
 	if err != nil {
@@ -111,6 +120,9 @@ func newConfig(opts options.CompletedOptions, own Options, amend func(*server.Co
 	}
 	if err != nil {
 		return nil, err
+	}
+	if remedy := own.Access.PodSecurity.NoPrivileged; remedy != "" {
+		generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, podsecurity.RefusePrivileged(remedy))
 	}
 	config, plane := &app.Config{Options: opts, KubeAPIs: core}, core.ControlPlane
 	webhooks := webhook.NewDefaultAuthenticationInfoResolverWrapper(plane.ProxyTransport, generic.EgressSelector, generic.LoopbackClientConfig, generic.TracerProvider)
