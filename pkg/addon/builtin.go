@@ -41,6 +41,7 @@ func builtins(values filling) ([]*addon, error) {
 		// These may be new to a cluster whose webhooks are pods, and refuse all until those run.
 		{file: "bootstrap/addon-manager.yaml", on: true, optional: true},
 		{file: "bootstrap/batteries.yaml", on: true, optional: true},
+		{file: "bootstrap/cloud-metadata.yaml", on: true, optional: true},
 		{file: "bootstrap/network-policy.yaml", on: values.NetworkPolicy, optional: true},
 		{file: "bootstrap/addon-privilege.yaml", on: values.ClusterAdmin, optional: true},
 		{file: "bootstrap/" + coreDNSFile, on: !values.CoreDNS.Disabled},

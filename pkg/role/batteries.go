@@ -75,7 +75,7 @@ func (n *node) runPolicy(ctx context.Context, h *lifecycle.Handle) error {
 	if !n.has(config.FeaturePolicy) {
 		return reconcile.Once(ctx, h, disabledNote, policy.Remove)
 	}
-	return policy.Run(ctx, h, policy.Options{Client: n.pki.Client(pki.Overlay, n.localURL), Subnets: n.subnets})
+	return policy.Run(ctx, h, policy.Options{Client: n.pki.Client(pki.Overlay, n.localURL), Subnets: n.subnets, API: n.network.APIService()})
 }
 
 func (n *node) runVolumes(ctx context.Context, h *lifecycle.Handle) error {

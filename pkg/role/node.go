@@ -64,9 +64,11 @@ func (n *node) nodeComponents(fit, admitted string) []lifecycle.Component {
 		{Name: "containerd", After: []string{"payload", "registries"}, Run: n.runContainerd},
 		{Name: "images", After: []string{"containerd"}, Run: n.runImages},
 		{Name: "resolver", After: []string{admitted}, Run: n.runResolver},
-		{Name: "pod-network", After: []string{admitted}, Run: n.runPodNetwork},
+		{Name: "pod-network", After: []string{admitted, "payload"}, Run: n.runPodNetwork},
+		{Name: "cloud-metadata", After: []string{"pod-network"}, Run: n.allowMetadata},
 		{Name: "firewall", After: []string{admitted}, Run: n.runPassage},
-		{Name: "flannel", After: []string{"pod-network"}, Run: n.runFlannel, Hindered: n.apiLost},
+		{Name: "vxlan-filter", After: []string{"pod-network"}, Run: n.filterVXLAN},
+		{Name: "flannel", After: []string{"vxlan-filter"}, Run: n.runFlannel, Hindered: n.apiLost},
 		{Name: "service-proxy", After: []string{admitted}, Run: n.runProxy, Hindered: n.apiLost},
 		{Name: "network-policy", After: []string{"pod-network"}, Run: n.runPolicy},
 		{Name: "volumes", After: []string{admitted}, Run: n.runVolumes},
@@ -134,9 +136,13 @@ func (n *node) runPodNetwork(ctx context.Context, h *lifecycle.Handle) error {
 	return pods.Run(ctx, h, pods.Options{
 		Client: n.pki.Client(pki.Node, n.localURL), NodeName: n.machine.name,
 		Pods: n.network.Pods, Services: n.network.Services, SecondPods: n.network.SecondPods, SecondServices: n.network.SecondServices,
-		Addresses: n.machine.Own, LinkMTU: n.machine.MTU, OtherCNI: n.hasOtherCNI(),
+		Addresses: n.machine.Own, LinkMTU: n.machine.MTU, BinDir: n.dir.Bin(), OtherCNI: n.hasOtherCNI(),
 		Got: func(subnets []netip.Prefix) { n.subnets = subnets },
 	})
+}
+
+func (n *node) allowMetadata(ctx context.Context, h *lifecycle.Handle) error {
+	return pods.AllowMetadata(ctx, h, pods.MetadataOptions{Client: n.pki.Client(pki.Overlay, n.localURL), Pods: n.network.PodRanges()})
 }
 
 func (n *node) hasOtherCNI() bool { return n.network.Backend == config.BackendNone }
@@ -153,10 +159,18 @@ func (n *node) runPassage(ctx context.Context, h *lifecycle.Handle) error {
 }
 
 func (n *node) runFlannel(ctx context.Context, h *lifecycle.Handle) error {
-	return flannel.Run(ctx, h, flannel.Options{
+	return flannel.Run(ctx, h, n.overlay())
+}
+
+func (n *node) filterVXLAN(ctx context.Context, h *lifecycle.Handle) error {
+	return flannel.Filter(ctx, h, n.overlay())
+}
+
+func (n *node) overlay() flannel.Options {
+	return flannel.Options{
 		ServerURL: n.localURL, PKI: n.pki, NodeName: n.machine.name, Address: n.machine.Overlay[0], Pods: n.network.Pods,
 		SecondAddress: second(n.machine.Overlay), SecondPods: n.network.SecondPods, Backend: n.network.Backend, Optional: n.isServer,
-	})
+	}
 }
 
 func (n *node) runProxy(ctx context.Context, h *lifecycle.Handle) error {

@@ -15,13 +15,12 @@ import (
 	"golang.org/x/sys/unix"
 	"sigs.k8s.io/knftables"
 
+	"appliance/pkg/network/flannel"
 	"appliance/pkg/network/passage"
 	"appliance/pkg/network/pods"
 	"appliance/pkg/network/policy"
 	"appliance/pkg/node/host"
 )
-
-const hostPortTable = "cni_hostport"
 
 // sandboxes is what pods have outside their containers.
 type sandboxes struct{ ids, namespaces, links []string }
@@ -65,7 +64,7 @@ func findSandboxes() (found sandboxes) {
 }
 
 func removeNetwork(ctx context.Context, found sandboxes, ownsKubelet bool) error {
-	links, tables := append(found.links, host.StandInLink), []string{pods.Name, policy.Table}
+	links, tables := append(found.links, host.StandInLink), []string{pods.Name, policy.Table, flannel.Table}
 	if ownsKubelet {
 		links, tables = append(links, "flannel.1", "flannel-v6.1"), append(tables, "kube-proxy")
 	}
@@ -90,7 +89,7 @@ func removeNetwork(ctx context.Context, found sandboxes, ownsKubelet bool) error
 				problems = append(problems, removeTable(ctx, family, name, nil))
 			}
 			if len(found.ids) > 0 || ownsKubelet {
-				problems = append(problems, removeTable(ctx, family, hostPortTable, found.ids))
+				problems = append(problems, removeTable(ctx, family, pods.HostPortTable, found.ids))
 			}
 		}
 	}
@@ -107,7 +106,7 @@ func removeTable(ctx context.Context, family knftables.Family, name string, cont
 		return nil
 	}
 	tx, isShared := nft.NewTransaction(), false
-	if name == hostPortTable {
+	if name == pods.HostPortTable {
 		rules, err := nft.ListRules(ctx, "")
 		if err != nil {
 			return err

@@ -40,6 +40,8 @@ const (
 	confFile    = datadir.Run + "/flannel.json"
 )
 
+var linkNames = []string{"flannel.1", "flannel-v6.1"}
+
 // Options configures the overlay.
 type Options struct {
 	ServerURL string
@@ -200,7 +202,7 @@ func (o Options) prepareNode(ctx context.Context, nodes coreclient.NodeInterface
 
 // removeLinksBut keeps those of VXLAN whose MAC is in the text. Their routes go with them.
 func removeLinksBut(macs string) error {
-	for _, name := range []string{"flannel.1", "flannel-v6.1"} {
+	for _, name := range linkNames {
 		if old, err := netlink.LinkByName(name); err == nil && !strings.Contains(macs, old.Attrs().HardwareAddr.String()) {
 			if err := netlink.LinkDel(old); err != nil {
 				return fmt.Errorf("removing the old link %s: %w", name, err)

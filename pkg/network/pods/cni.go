@@ -14,7 +14,11 @@ const (
 	ConfFile = ConfDir + "/10-appliance.conflist"
 	// Name is the network's, and that of its nftables table.
 	Name = "appliance"
+
+	cniVersion = "1.0.0"
 )
+
+var portmap = plugin{Type: "portmap", Backend: "nftables", Capabilities: capabilities{PortMappings: true}}
 
 type (
 	confList struct {
@@ -60,11 +64,8 @@ func cniConfig(subnets []netip.Prefix, mtu int) ([]byte, error) {
 		}
 	}
 	text, err := json.MarshalIndent(confList{
-		CNIVersion: "1.0.0", Name: Name,
-		Plugins: []plugin{
-			{Type: "ptp", MTU: mtu, IPAM: addresses},
-			{Type: "portmap", Backend: "nftables", Capabilities: capabilities{PortMappings: true}},
-		},
+		CNIVersion: cniVersion, Name: Name,
+		Plugins: []plugin{{Type: "ptp", MTU: mtu, IPAM: addresses}, portmap},
 	}, "", "  ")
 	return append(text, '\n'), err
 }

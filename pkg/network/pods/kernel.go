@@ -12,6 +12,7 @@ import (
 	"k8s.io/component-helpers/node/util/sysctl"
 	"sigs.k8s.io/knftables"
 
+	"appliance/pkg/network/nftable"
 	"appliance/pkg/node/host"
 )
 
@@ -27,14 +28,11 @@ type kernel struct {
 	nft     knftables.Interface
 	// servicesOnly leaves the pods' range to another CNI.
 	servicesOnly bool
+	// mapPorts is called with each write of the rules, as a flush that took those took the hostPorts' too.
+	mapPorts func(context.Context, knftables.Family)
 }
 
-func (k kernel) family() knftables.Family {
-	if k.pods.Addr().Is6() {
-		return knftables.IPv6Family
-	}
-	return knftables.IPv4Family
-}
+func (k kernel) family() knftables.Family { return nftable.FamilyOf(k.pods.Addr()) }
 
 // ensure puts back what is missing. It starts no program if nothing is.
 func (k kernel) ensure(ctx context.Context) error {
@@ -51,8 +49,11 @@ func (k kernel) ensure(ctx context.Context) error {
 }
 
 func (k kernel) writeRules(ctx context.Context) error {
-	if err := k.nft.Run(ctx, k.masquerade()); err != nil {
+	if err := k.nft.Run(ctx, k.rules()); err != nil {
 		return fmt.Errorf("adding the nftables table %s: %w", Name, err)
+	}
+	if !k.servicesOnly {
+		k.mapPorts(ctx, k.family())
 	}
 	return nil
 }
@@ -115,19 +116,4 @@ func (k kernel) serviceLink() (link net.Interface, found bool) {
 
 func ipNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
-}
-
-// masquerade gives what pods send out of the cluster the node's address.
-func (k kernel) masquerade() *knftables.Transaction {
-	chain := &knftables.Chain{
-		Name: "postrouting", Type: new(knftables.NATType), Hook: new(knftables.PostroutingHook), Priority: new(knftables.SNATPriority),
-	}
-	tx := k.nft.NewTransaction()
-	tx.Add(&knftables.Table{})
-	tx.Add(chain)
-	tx.Flush(chain)
-	if !k.servicesOnly {
-		tx.Add(&knftables.Rule{Chain: chain.Name, Rule: fmt.Sprintf("%[1]s saddr %[2]s %[1]s daddr != %[2]s masquerade fully-random", k.family(), k.pods)})
-	}
-	return tx
 }

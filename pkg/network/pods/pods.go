@@ -36,6 +36,8 @@ type Options struct {
 	Addresses []netip.Addr
 	// LinkMTU is that of the node's own interface.
 	LinkMTU int
+	// BinDir has the plugins.
+	BinDir string
 	// OtherCNI leaves all to that but the way to Services.
 	OtherCNI bool
 	// Got, if set, is told the node's subnets before the component is ready.
@@ -54,7 +56,7 @@ func (o Options) mtu() int {
 
 // Run is the component.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
-	ensure, err := opts.prepareKernel(ctx)
+	ensure, err := opts.prepareKernel(ctx, h)
 	if err != nil {
 		return err
 	}
@@ -84,12 +86,17 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 }
 
 // prepareKernel gives what repairs its work.
-func (o Options) prepareKernel(ctx context.Context) (ensure lifecycle.Probe, err error) {
+func (o Options) prepareKernel(ctx context.Context, h *lifecycle.Handle) (ensure lifecycle.Probe, err error) {
 	kernels := slices.DeleteFunc([]kernel{{pods: o.Pods, services: o.Services}, {pods: o.SecondPods, services: o.SecondServices}},
 		func(k kernel) bool { return !k.pods.IsValid() })
 	for i := range kernels {
 		k := &kernels[i]
 		k.address, k.mtu, k.servicesOnly = config.FamilyOf(k.pods.Addr()).First(o.Addresses...), o.mtu(), o.OtherCNI
+		k.mapPorts = func(ctx context.Context, family knftables.Family) {
+			if err := restoreHostPorts(ctx, family, o.BinDir); err != nil {
+				h.Log.WithError(err).Warn("a hostPort doesn't answer; recreate its pod")
+			}
+		}
 		if k.nft, err = knftables.New(k.family(), Name, knftables.UseNetlink); err != nil {
 			return nil, err
 		}

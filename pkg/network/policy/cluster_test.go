@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/knftables"
 	"sigs.k8s.io/yaml"
 
 	"appliance/pkg/network/pods"
@@ -70,11 +69,11 @@ func newWorld(t *testing.T) world {
 
 // enforcing gives what puts policies into the kernel.
 func enforcing(t *testing.T, w world) func(specs ...string) {
-	var tables []*table
+	var tables []table
 	for _, subnet := range subnets {
-		nft, err := knftables.New(familyOf(subnet.Addr()), Table, knftables.UseNetlink)
+		one, err := newTable(subnet)
 		must(t, err)
-		tables = append(tables, &table{nft: nft, subnet: subnet})
+		tables = append(tables, one)
 	}
 	return func(specs ...string) {
 		t.Helper()
@@ -83,7 +82,7 @@ func enforcing(t *testing.T, w world) func(specs ...string) {
 			w.policies = append(w.policies, newPolicy(t, spec))
 		}
 		for _, one := range tables {
-			must(t, one.hold(t.Context(), compile(w, one.subnet)))
+			must(t, one.Hold(t.Context(), compile(w, one.subnet)))
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"appliance/pkg/network/nftable"
 	"appliance/pkg/network/pods"
 )
 
@@ -42,12 +43,25 @@ func (d direction) peer() string {
 
 // ruleset is the part of a table that depends on the cluster. Sets and chains are named after what they hold.
 type ruleset struct {
+	subnet netip.Prefix
 	sets   map[string][]netip.Addr
 	chains map[string][]string
 	// verdicts has each of the node's pods.
 	verdicts map[direction]map[netip.Addr]string
 	// inUse is true if any policy has the direction.
 	inUse map[direction]bool
+	// api, if set, is a Service's address that all pods may reach.
+	api netip.Addr
+}
+
+// isolation stands in for policies that can't be read. It leaves pods the API: one of them
+// may be the webhook without which the right to read them can't be granted.
+func isolation(subnet netip.Prefix, api netip.Addr) *ruleset {
+	r := &ruleset{subnet: subnet, inUse: map[direction]bool{ingress: true, egress: true}}
+	if api.Is6() == subnet.Addr().Is6() {
+		r.api = api
+	}
+	return r
 }
 
 // permit is an ingress or an egress rule.
@@ -88,8 +102,8 @@ func compile(w world, subnet netip.Prefix) *ruleset {
 	if len(w.policies) == 0 {
 		return nil
 	}
-	c := compiler{directory: newDirectory(w, subnet), ip: string(familyOf(subnet.Addr())), ruleset: ruleset{
-		sets: map[string][]netip.Addr{}, chains: map[string][]string{},
+	c := compiler{directory: newDirectory(w, subnet), ip: string(nftable.FamilyOf(subnet.Addr())), ruleset: ruleset{
+		subnet: subnet, sets: map[string][]netip.Addr{}, chains: map[string][]string{},
 		verdicts: map[direction]map[netip.Addr]string{ingress: {}, egress: {}}, inUse: map[direction]bool{},
 	}}
 	for _, d := range []direction{ingress, egress} {

@@ -19,6 +19,7 @@ import (
 
 	"appliance/pkg/filewatch"
 	"appliance/pkg/lifecycle"
+	"appliance/pkg/network/nftable"
 	"appliance/pkg/network/pods"
 	"appliance/pkg/reconcile"
 )
@@ -36,6 +37,8 @@ type Options struct {
 	Client *rest.Config
 	// Subnets are those of this node's pods.
 	Subnets []netip.Prefix
+	// API is the address of the `kubernetes` Service.
+	API netip.Addr
 }
 
 type enforcer struct {
@@ -44,7 +47,8 @@ type enforcer struct {
 	policies   *reconcile.Set[*networkingv1.NetworkPolicy]
 	pods       *reconcile.Set[*corev1.Pod]
 	namespaces *reconcile.Set[*corev1.Namespace]
-	tables     []*table
+	tables     []table
+	api        netip.Addr
 }
 
 // Run is the component. It is ready once the kernel has the rules, so that after a boot no pod runs without them.
@@ -55,7 +59,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 	core := client.CoreV1().RESTClient()
 	e := &enforcer{
-		loop: reconcile.New(), links: filewatch.New(),
+		loop: reconcile.New(), links: filewatch.New(), api: opts.API,
 		policies:   reconcile.Of(&networkingv1.NetworkPolicy{}, client.NetworkingV1().RESTClient(), reconcile.Query{Resource: "networkpolicies"}),
 		pods:       reconcile.Of(&corev1.Pod{}, core, reconcile.Query{Resource: "pods"}).Trimmed(trimPod),
 		namespaces: reconcile.Of(&corev1.Namespace{}, core, reconcile.Query{Resource: "namespaces"}),
@@ -63,8 +67,8 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	defer e.links.Close()
 	e.loop.Also = e.links.Changed()
 	for _, subnet := range opts.Subnets {
-		t := &table{subnet: subnet}
-		if t.nft, err = knftables.New(familyOf(subnet.Addr()), Table, knftables.UseNetlink); err != nil {
+		t, err := newTable(subnet)
+		if err != nil {
 			return err
 		}
 		e.tables = append(e.tables, t)
@@ -95,7 +99,7 @@ func (e *enforcer) serve(ctx context.Context, h *lifecycle.Handle) error {
 		case last = <-states:
 		default:
 		}
-		// A webhook that is a pod may be what keeps the right from being granted.
+		// The pods are isolated then, and a webhook among them may be what keeps the right from being granted.
 		if apierrors.IsForbidden(last.err) {
 			return nil
 		}
@@ -113,7 +117,7 @@ func (e *enforcer) serve(ctx context.Context, h *lifecycle.Handle) error {
 		case last = <-states:
 		case <-repair:
 			for _, t := range e.tables {
-				if t.repair(ctx) != nil {
+				if t.Repair(ctx) != nil {
 					e.loop.Wake()
 				}
 			}
@@ -125,32 +129,45 @@ func (e *enforcer) serve(ctx context.Context, h *lifecycle.Handle) error {
 
 func (e *enforcer) pass(ctx context.Context) (note string, err error) {
 	if err := e.loop.Need(ctx, e.policies); err != nil {
-		return "", err
+		return "", e.isolate(ctx, err)
 	}
 	w := world{policies: e.policies.All()}
 	if len(w.policies) == 0 {
 		e.links.Set(nil)
 	} else {
 		if err := e.loop.Need(ctx, e.pods, e.namespaces); err != nil {
-			return "", err
+			return "", e.isolate(ctx, err)
 		}
 		e.links.Set([]string{pods.ResultsDir})
 		w.pods, w.namespaces, w.links = e.pods.All(), e.namespaces.All(), pods.Links()
 		note = "policies are enforced"
 	}
 	for _, t := range e.tables {
-		if failed := t.hold(ctx, compile(w, t.subnet)); failed != nil {
-			err = errors.Join(err, fmt.Errorf("writing the nftables table %s: %w", Table, failed))
-		}
+		err = errors.Join(err, t.Hold(ctx, compile(w, t.subnet)))
 	}
 	return note, err
+}
+
+// isolate answers a refusal to read. Rules from an earlier run stay; after a boot there are none.
+func (e *enforcer) isolate(ctx context.Context, cause error) error {
+	if !apierrors.IsForbidden(cause) {
+		return cause
+	}
+	for _, t := range e.tables {
+		if !t.Exists(ctx) {
+			if err := t.Hold(ctx, isolation(t.subnet, e.api)); err != nil {
+				return err
+			}
+		}
+	}
+	return fmt.Errorf("pods are isolated or keep their last rules until the ClusterRole appliance:network-policy is bound: %w", cause)
 }
 
 // Remove takes away the rules that any run has written.
 func Remove(ctx context.Context) (err error) {
 	for _, family := range []knftables.Family{knftables.IPv4Family, knftables.IPv6Family} {
-		if nft, missing := knftables.New(family, Table, knftables.UseNetlink); missing == nil {
-			err = errors.Join(err, (&table{nft: nft}).hold(ctx, nil))
+		if t, missing := nftable.New[ruleset](family, Table); missing == nil {
+			err = errors.Join(err, t.Hold(ctx, nil))
 		}
 	}
 	return err

@@ -1,0 +1,75 @@
+// Package nftable keeps an nftables table that is always written whole.
+package nftable
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"sync"
+
+	"sigs.k8s.io/knftables"
+)
+
+// Rules are what a table holds. Equal ones must add the same.
+type Rules interface {
+	AddTo(tx *knftables.Transaction)
+}
+
+// Table is one family's in the kernel.
+type Table[R Rules] struct {
+	name string
+	nft  knftables.Interface
+
+	mu sync.Mutex
+	// written is nil while there should be no table.
+	written *R
+}
+
+// New fails if the machine has no nft.
+func New[R Rules](family knftables.Family, name string) (*Table[R], error) {
+	nft, err := knftables.New(family, name, knftables.UseNetlink)
+	return &Table[R]{name: name, nft: nft}, err
+}
+
+// Exists starts no program.
+func (t *Table[R]) Exists(ctx context.Context) bool {
+	chains, _ := t.nft.List(ctx, "chains") // it fails without the table
+	return len(chains) > 0
+}
+
+// Hold removes the table if rules is nil. It starts no program if the kernel has the rules.
+func (t *Table[R]) Hold(ctx context.Context, rules *R) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.Exists(ctx) == (rules != nil) && (rules == nil || reflect.DeepEqual(rules, t.written)) {
+		t.written = rules
+		return nil
+	}
+	return t.write(ctx, rules)
+}
+
+// Repair puts back what a flush has taken.
+func (t *Table[R]) Repair(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.written == nil || t.Exists(ctx) {
+		return nil
+	}
+	return t.write(ctx, t.written)
+}
+
+// write replaces the table in one transaction, so each packet meets the old rules or the new.
+func (t *Table[R]) write(ctx context.Context, rules *R) error {
+	tx := t.nft.NewTransaction()
+	tx.Add(&knftables.Table{})
+	tx.Delete(&knftables.Table{})
+	if rules != nil {
+		tx.Add(&knftables.Table{})
+		(*rules).AddTo(tx)
+	}
+	if err := t.nft.Run(ctx, tx); err != nil {
+		return fmt.Errorf("writing the nftables table %s: %w", t.name, err)
+	}
+	t.written = rules
+	return nil
+}

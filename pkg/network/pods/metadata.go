@@ -1,0 +1,137 @@
+package pods
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/knftables"
+
+	"appliance/pkg/filewatch"
+	"appliance/pkg/lifecycle"
+	"appliance/pkg/network/nftable"
+	"appliance/pkg/reconcile"
+)
+
+const (
+	// metadataLabel, if true, lets a namespace's pods reach the metadata service.
+	metadataLabel = "appliance.local/allow-cloud-metadata"
+	// metadataClients names a chain that is always there, and the set that AllowMetadata has it accept.
+	metadataClients = "metadata-clients"
+)
+
+// metadataServices hand out a cloud machine's credentials and its user data, with the join token.
+var metadataServices = []netip.Addr{
+	netip.MustParseAddr("169.254.169.254"),    // most clouds
+	netip.MustParseAddr("169.254.42.42"),      // Scaleway
+	netip.MustParseAddr("169.254.0.23"),       // Tencent
+	netip.MustParseAddr("100.100.100.200"),    // Alibaba
+	netip.MustParseAddr("fd00:ec2::254"),      // AWS
+	netip.MustParseAddr("fd20:ce::254"),       // Google
+	netip.MustParseAddr("fd00:c1::a9fe:a9fe"), // Oracle
+	netip.MustParseAddr("fd00:a9fe:a9fe::1"),  // Akamai
+	netip.MustParseAddr("fd00:42::42"),        // Scaleway
+}
+
+// metadataRules leave other ports alone, as some clouds have their resolver at the same address.
+// They refuse rather than drop, or each program that looks for a cloud would wait.
+func (k kernel) metadataRules() []string {
+	var services []string
+	for _, address := range metadataServices {
+		if nftable.FamilyOf(address) == k.family() && !k.pods.Contains(address) {
+			services = append(services, address.String())
+		}
+	}
+	if services == nil {
+		return nil
+	}
+	match := fmt.Sprintf("%[1]s saddr %[2]s %[1]s daddr { %[3]s } tcp dport { 80, 443 } ", k.family(), k.pods, strings.Join(services, ", "))
+	return []string{match + "jump " + metadataClients, match + "reject with tcp reset"}
+}
+
+// MetadataOptions configures AllowMetadata.
+type MetadataOptions struct {
+	// Client may watch namespaces.
+	Client *rest.Config
+	// Pods are the cluster's ranges.
+	Pods []netip.Prefix
+}
+
+// AllowMetadata is the component that makes the exceptions to Run's rule against the
+// metadata service: the pods of kube-system, and of namespaces with the label.
+func AllowMetadata(ctx context.Context, h *lifecycle.Handle, opts MetadataOptions) error {
+	client, err := coreclient.NewForConfig(opts.Client)
+	if err != nil {
+		return err
+	}
+	var sets []*clientSet
+	for _, pods := range opts.Pods {
+		nft, err := knftables.New(nftable.FamilyOf(pods.Addr()), Name, knftables.UseNetlink)
+		if err != nil {
+			return err
+		}
+		sets = append(sets, &clientSet{nft: nft, pods: pods})
+	}
+	labelled := reconcile.From(&corev1.Namespace{}, reconcile.Source(client.Namespaces(), metadataLabel, ""))
+	loop, links := reconcile.New(), filewatch.New()
+	defer links.Close()
+	loop.Also = links.Changed()
+	return loop.Serve(ctx, h, func(ctx context.Context) (string, error) {
+		loop.WakeIn(repairEvery)
+		links.Set([]string{ResultsDir})
+		unread := loop.Need(ctx, labelled)
+		if errors.Is(unread, reconcile.ErrUnread) {
+			return "", unread
+		}
+		var addresses []netip.Addr
+		for _, link := range Links() {
+			if link.Namespace == metav1.NamespaceSystem || unread == nil && allowsMetadata(labelled.Get("", link.Namespace)) {
+				addresses = append(addresses, link.Addresses...)
+			}
+		}
+		err := unread
+		for _, set := range sets {
+			err = errors.Join(err, set.hold(ctx, addresses))
+		}
+		return "", err
+	})
+}
+
+func allowsMetadata(namespace *corev1.Namespace) bool {
+	return namespace != nil && strings.EqualFold(namespace.Labels[metadataLabel], "true")
+}
+
+// clientSet is one family's.
+type clientSet struct {
+	nft  knftables.Interface
+	pods netip.Prefix
+	// written is nil until it has been.
+	written *[]netip.Addr
+}
+
+// hold starts no program if the kernel has the addresses.
+func (s *clientSet) hold(ctx context.Context, addresses []netip.Addr) error {
+	addresses = slices.DeleteFunc(slices.Clone(addresses), func(a netip.Addr) bool { return !s.pods.Contains(a) })
+	if sets, _ := s.nft.List(ctx, "sets"); slices.Contains(sets, metadataClients) && s.written != nil && slices.Equal(*s.written, addresses) {
+		return nil
+	}
+	// After a flush, the table is for Run to put back.
+	if chains, _ := s.nft.List(ctx, "chains"); len(chains) == 0 {
+		return nil
+	}
+	family, tx := nftable.FamilyOf(s.pods.Addr()), s.nft.NewTransaction()
+	nftable.PutSet(tx, family, metadataClients, addresses)
+	nftable.PutChain(tx, &knftables.Chain{Name: metadataClients}, fmt.Sprint(family, " saddr @", metadataClients, " accept"))
+	if err := s.nft.Run(ctx, tx); err != nil {
+		return fmt.Errorf("writing the nftables set %s: %w", metadataClients, err)
+	}
+	s.written = &addresses
+	return nil
+}
