@@ -46,7 +46,7 @@ func (c *cluster) awaitAnswer(b *testing.B) {
 	pod.Spec.Volumes = []corev1.Volume{{Name: "out", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/tmp"}}}}
 	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "out", MountPath: "/out"}}
 	testhost.Eventually(b, "the API to take a pod", func() error {
-		_, err := c.api.CoreV1().Pods("default").Create(b.Context(), pod, metav1.CreateOptions{})
+		_, err := c.api.CoreV1().Pods("kube-system").Create(b.Context(), pod, metav1.CreateOptions{})
 		return err
 	})
 	answered := c.server.Path("/tmp/answered")
@@ -138,7 +138,7 @@ func p99(b *testing.B, request func(ctx context.Context, turn int) error) time.D
 // throughput is that of one TCP stream from a pod's network on the agent to one on the server, in Mbit/s.
 func (c *cluster) throughput(b *testing.B) float64 {
 	const length = 5 * time.Second
-	target, err := c.api.CoreV1().Pods("default").Get(b.Context(), "asker", metav1.GetOptions{})
+	target, err := c.api.CoreV1().Pods("kube-system").Get(b.Context(), "asker", metav1.GetOptions{})
 	testhost.Must(b, err)
 	network := func(pid int) string { return fmt.Sprintf("/proc/%d/ns/net", pid) }
 	var listener net.Listener

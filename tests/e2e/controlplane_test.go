@@ -176,5 +176,5 @@ func controllersAct(t *testing.T, h *testhost.Host) {
 	awaitUnschedulable(t, h, "default", "app=web", 0)
 
 	refused := h.Try("appliance", "kubectl", "run", "root", "--image=web", "--privileged")
-	contains(t, refused.Stderr, "disallowed by cluster policy")
+	contains(t, refused.Stderr, remedyFor("default"))
 }

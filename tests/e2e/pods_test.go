@@ -157,9 +157,12 @@ func podsAreConfinedAndSupplied(t *testing.T, h *testhost.Host) {
 	}
 	h.Kubectl("delete", "pod", "too-big", "fits")
 
-	// The kubelet allows these for the whole process if it is asked first.
-	privileged := pod("privileged", testhost.Image, "true", "securityContext: {privileged: true}")
-	contains(t, h.Feed(privileged, "appliance", "kubectl", "apply", "-f", "-").Stderr, "disallowed by cluster policy")
+	// The namespace's label is all that this takes.
+	apply(t, h, pod("privileged", testhost.Image, "mount -t tmpfs tmpfs /tmp", "securityContext: {privileged: true}"))
+	if end := awaitPods(t, h, "privileged", 1, hasEnded)[0].Status; end.Phase != corev1.PodSucceeded {
+		t.Errorf("the privileged pod ended as %s", end.ContainerStatuses[0].State.Terminated)
+	}
+	h.Kubectl("delete", "pod", "privileged")
 }
 
 func awaitOnlyShimsAndContainers(t *testing.T, h *testhost.Host) {

@@ -25,12 +25,12 @@ type cluster struct {
 func newCluster(t *testing.T) (c cluster) {
 	machine := testhost.New(t)
 	if *pods {
-		machine.Run(machine.LabUp("allow-privileged: true", "--offline", "--agents=2")...)
+		machine.Run(machine.LabUp("", "--offline", "--agents=2")...)
 		c = cluster{server: machine.Node("server-1"), client: machine.Neighbour(clientAddress)}
 		c.nodes = []*testhost.Host{c.server, machine.Node("agent-1"), machine.Node("agent-2")}
 	} else {
 		machine.AddLink("eth0", clientAddress+"/24")
-		machine.Boot("--allow-privileged")
+		machine.Boot()
 		c = cluster{server: machine, client: machine}
 	}
 	c.client.Write("/etc/hosts", "127.0.0.1 localhost\n")

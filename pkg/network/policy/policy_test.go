@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -27,7 +28,7 @@ func newAPI(t *testing.T) *reconciletest.API {
 
 func start(t *testing.T, access *rest.Config) *reconciletest.Component {
 	return reconciletest.Start(t, func(ctx context.Context, h *lifecycle.Handle) error {
-		return Run(ctx, h, Options{Client: access, Subnets: subnets})
+		return Run(ctx, h, Options{Client: access, Subnets: subnets, API: netip.MustParseAddr("10.43.0.1")})
 	})
 }
 
@@ -103,6 +104,27 @@ func TestRulesOutlastTheProcess(t *testing.T) {
 
 		must(t, Remove(t.Context()))
 		must(t, flows("far>db:80"))
+	})
+}
+
+func TestPodsAreIsolatedWhilePoliciesCannotBeRead(t *testing.T) {
+	onNode(t, func() {
+		shell(t, `nft 'table ip proxy { chain before { type nat hook prerouting priority dstnat; ip daddr 10.43.0.1 tcp dport 443 dnat to 192.0.2.1:80; }; }'`)
+		api := newAPI(t)
+		api.Put(newPolicy(t, in+"ingress: [{from: [{"+web+"}]}]"))
+		for _, resource := range []string{"networkpolicies", "pods", "namespaces"} {
+			// So it is after a boot.
+			must(t, Remove(t.Context()))
+			api.Refuse(resource)
+			running := start(t, api.Config())
+			running.Await(lifecycle.Ready, "failed, and will try again")
+			must(t, flows("!far>db:80 !web>db:80 !web>office:80 !web>node:80 node>web:80"))
+			must(t, try("web", "tcp", "10.43.0.1:443", true))
+			api.Refuse()
+			running.Await(lifecycle.Ready, enforced)
+			must(t, flows("!far>db:80 web>db:80 web>office:80"))
+			running.Stop()
+		}
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -105,6 +106,24 @@ func TestAPodKeepsToItsAddress(t *testing.T) {
 		must(t, flows("web>db:80 guest>node:80"))
 		if honest, forged := send("web", "web"), send("guest", "web")+send("guest", "office"); honest != 2 || forged != 0 {
 			t.Errorf("%d honest and %d forged packets have passed", honest, forged)
+		}
+	})
+}
+
+// Before Linux 5.19, the kernel refuses the whole table otherwise.
+func TestOnlyPreroutingAsksForTheWayBack(t *testing.T) {
+	onNode(t, func() {
+		enforcing(t, newWorld(t))(denyAll)
+		asking := 0
+		for chain := range strings.SplitSeq(shell(t, "nft list ruleset"), "\tchain ") {
+			if strings.Contains(chain, "fib saddr") {
+				if asking++; !strings.Contains(chain, "hook prerouting") {
+					t.Errorf("there is the chain %s", chain)
+				}
+			}
+		}
+		if asking != len(subnets) {
+			t.Errorf("%d chains ask", asking)
 		}
 	})
 }

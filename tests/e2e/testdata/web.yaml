@@ -1,4 +1,8 @@
 apiVersion: v1
+kind: Namespace
+metadata: {name: default, labels: {pod-security.kubernetes.io/enforce: privileged}}
+---
+apiVersion: v1
 kind: ConfigMap
 metadata: {name: web}
 data: {greeting: from a ConfigMap}

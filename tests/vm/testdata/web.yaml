@@ -1,3 +1,7 @@
+apiVersion: v1
+kind: Namespace
+metadata: {name: default, labels: {pod-security.kubernetes.io/enforce: privileged}}
+---
 # web is on the agent, with a volume of the user's; client is on the server.
 apiVersion: v1
 kind: PersistentVolume
