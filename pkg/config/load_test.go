@@ -237,6 +237,7 @@ func TestPrintedKeysAreTheOptions(t *testing.T) {
 		}
 	}
 	c.TokenFile, c.ClusterInit, c.Addons.DisableHelm, c.Addons.DisablePolicy = "set", true, true, true
+	c.API.AllowPrivileged = new(false)
 	c.Snapshots.S3 = S3{CA: "set", Region: "set", Bucket: "set", Folder: "set", AccessKey: "set", SecretKey: "set"}
 	text, err := json.Marshal(c)
 	if err != nil {

@@ -101,8 +101,10 @@ func TestPodSecurity(t *testing.T) {
 	wantTaken(t, h, podOf("drivers", hostPathSpec))
 	contains(t, tryOut(h, podOf("shop", hostPathSpec)), remedyFor("shop"))
 
-	h.Write("/etc/admission.yaml", `{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: PodSecurity, configuration: {
-  apiVersion: pod-security.admission.config.k8s.io/v1, kind: PodSecurityConfiguration, defaults: {enforce: restricted}, exemptions: {namespaces: [shop]}}}]}`)
+	h.Write("/etc/admission.yaml", `apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins: [{name: PodSecurity, configuration: {
+  apiVersion: pod-security.admission.config.k8s.io/v1, kind: PodSecurityConfiguration, defaults: {enforce: restricted}, exemptions: {namespaces: [shop]}}}]`)
 	restart("--kube-apiserver-arg=admission-control-config-file=/etc/admission.yaml")
 	wantTaken(t, h, podOf("shop", hostPathSpec))
 	contains(t, tryOut(h, podOf("kube-system", plainSpec)), "restricted:latest")
