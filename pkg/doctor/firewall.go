@@ -76,14 +76,19 @@ func (f facts) probes() (probes []probe) {
 		probe{"packets to NodePorts", forward(l.name, podLink, outside, pod), Warning, opening{to: pods}})
 }
 
+// isOwn tells whether the cluster writes the table. Such a table drops only what it is meant to,
+// and a rule that opened it would turn off NetworkPolicies or another of the cluster's guards.
+func isOwn(table firewall.Table) bool {
+	return table.Name == proxyTable || table.Name == ownTable || strings.HasPrefix(table.Name, ownTable+"-")
+}
+
 func checkFirewall(f facts) (found []Finding) {
 	if !f.isRoot {
 		return []Finding{needsRoot("read the firewall's rules")}
 	}
 	probes := f.probes()
 	for _, table := range f.tables {
-		// The service proxy refuses packets only for Services' addresses.
-		if table.Name == proxyTable {
+		if isOwn(table) {
 			continue
 		}
 		for _, chain := range table.Chains {

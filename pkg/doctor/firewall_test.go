@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -57,6 +58,34 @@ func TestFirewall(t *testing.T) {
 		{"nonsense from nft", rules("nft", "Segmentation fault"), Skipped, "nft"},
 		{"not root", notRoot, Skipped, "sudo"},
 	})
+}
+
+// closedTable drops all input and all that is forwarded, in the form of nft's list.
+func closedTable(family, name string) string {
+	return fmt.Sprintf(`{"table": {"family": %[1]q, "name": %[2]q}},
+{"chain": {"family": %[1]q, "table": %[2]q, "name": "input", "type": "filter", "hook": "input", "policy": "drop"}},
+{"chain": {"family": %[1]q, "table": %[2]q, "name": "forward", "type": "filter", "hook": "forward", "policy": "accept"}},
+{"rule": {"family": %[1]q, "table": %[2]q, "chain": "forward", "expr": [{"drop": null}]}}`, family, name)
+}
+
+func TestTheClustersOwnTablesAreNoFirewall(t *testing.T) {
+	examine := func(tables ...string) []Finding {
+		m := newMachine(t)
+		m.load(t, "nft", `{"nftables": [`+strings.Join(tables, ",")+"]}")
+		return checkFirewall(m.facts)
+	}
+	var own []string
+	for _, family := range []string{"ip", "ip6", "inet", "bridge", "netdev"} {
+		for _, name := range []string{"appliance", "appliance-policy", "appliance-other", "kube-proxy"} {
+			own = append(own, closedTable(family, name))
+		}
+	}
+	wantOne(t, examine(own...), OK)
+	for _, name := range []string{"wall", "appliances", "my-appliance"} {
+		found := examine(append(own, closedTable("inet", name))...)
+		wantOne(t, found[:1], Failed, "nft insert rule inet "+name+" input")
+		wantOne(t, found[1:], Failed, "nft insert rule inet "+name+" forward")
+	}
 }
 
 func TestFirewallsGetTheirOwnCommands(t *testing.T) {

@@ -11,6 +11,7 @@ const (
 	cniDir     = "/etc/cni/net.d"
 	ownCNIFile = cniDir + "/10-appliance.conflist"
 	proxyTable = "kube-proxy"
+	ownTable   = "appliance"
 )
 
 func checkLeftovers(f facts) []Finding {

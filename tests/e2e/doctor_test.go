@@ -40,6 +40,28 @@ func wantFinding(t *testing.T, report doctor.Report, check string, level doctor.
 	return report.Checks[i]
 }
 
+func followRemedy(h *testhost.Host, found doctor.Finding) {
+	for _, command := range regexp.MustCompile("`(.+?)`").FindAllStringSubmatch(found.Remedy, -1) {
+		h.Run("sh", "-c", command[1])
+	}
+}
+
+// doctorKeepsPolicies is a step in a lab.
+func doctorKeepsPolicies(t *testing.T, h *testhost.Host) {
+	deploy(t, h, webPod("closed", "agent-1")+webPod("caller", "agent-1")+policy("closed", "podSelector: {matchLabels: {app: closed}}, policyTypes: [Ingress, Egress]"))
+	agent, closed, caller := h.Node("agent-1"), networkOf(t, h, "closed"), networkOf(t, h, "caller")
+	for _, node := range []*testhost.Host{h, agent} {
+		node.Until("nft", "list", "table", "ip", "appliance-policy")
+		wantFinding(t, examine(t, node, doctorCommand()), "firewall", doctor.OK)
+	}
+
+	agent.Run("nft", "add table inet wall; add chain inet wall through { type filter hook forward priority -1; policy drop; }")
+	defer agent.Run("nft", "delete table inet wall")
+	followRemedy(agent, wantFinding(t, examine(t, agent, doctorCommand()), "firewall", doctor.Failed, "inet wall"))
+	wantFinding(t, examine(t, agent, doctorCommand()), "firewall", doctor.OK)
+	testhost.Must(t, checkPaths([]reach{{caller, serverAddress + ":6443", true}, {caller, closed.address + ":80", false}}))
+}
+
 func TestDoctorFindsWhatIsInTheWay(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
@@ -66,9 +88,7 @@ func TestDoctorFindsWhatIsInTheWay(t *testing.T) {
 		t.Errorf("doctor changed the host from\n%s\nto\n%s", before, after)
 	}
 
-	for _, command := range regexp.MustCompile("`(.+?)`").FindAllStringSubmatch(wall.Remedy, -1) {
-		h.Run("sh", "-c", command[1])
-	}
+	followRemedy(h, wall)
 	report = examine(t, h, doctorCommand("--join", "192.168.7.1"))
 	wantFinding(t, report, "firewall", doctor.OK)
 	wantFinding(t, report, "ports", doctor.Failed, "UDP port 8472")
