@@ -27,6 +27,7 @@ func TestBatteries(t *testing.T) {
 		{"load balancers", l.loadBalancers},
 		{"ingress", l.ingress},
 		{"policies", l.policies},
+		{"doctor", doctorKeepsPolicies},
 		{"registries", l.registriesAreFollowed},
 		{"images", imagesAreImportedByCommand},
 		{"the example", l.example},
