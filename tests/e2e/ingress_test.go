@@ -124,6 +124,7 @@ func (l batteryLab) ingress(t *testing.T, h *testhost.Host) {
 		}
 	}
 	l.streamsCross(t, h, v)
+	l.guardsHold(t, h, v)
 
 	kept, stop := keepsContainers(t, h.Node("agent-1")), v.keepVisiting(t, "https://shop.example.com/", " 200 ")
 	apply(t, h, ingress("shop", encrypted, ingressPath("/", "Prefix", "two", 80)))
@@ -144,6 +145,54 @@ func (l batteryLab) ingress(t *testing.T, h *testhost.Host) {
 	}
 	h.Kubectl("delete", "ingress", "--all")
 	awaitPodsIn(t, h, "kube-system", "k8s-app=appliance-ingress", 0, isReady)
+}
+
+// guardsHold has the pods one and two, and a visitor of the agent.
+func (l batteryLab) guardsHold(t *testing.T, h *testhost.Host, v visitor) {
+	const nginx, traefik = "nginx.ingress.kubernetes.io/", "traefik.ingress.kubernetes.io/"
+	guarded := func(name, annotation, value string) string {
+		return strings.Replace(ingressTo(name, "two", 80), "metadata: {", fmt.Sprintf("metadata: {annotations: {%s: %q}, ", annotation, value), 1)
+	}
+	deploy(t, h, guarded("vault", traefik+"router.entrypoints", "websecure")+guarded("solver", nginx+"whitelist-source-range", "0.0.0.0/0,::/0")+
+		guarded("office", nginx+"allowlist-source-range", neighbourAddress)+guarded("private", nginx+"allowlist-source-range", "10.0.0.0/8")+
+		guarded("banned", nginx+"denylist-source-range", neighbourAddress)+guarded("snippet", nginx+"configuration-snippet", "deny all;")+`---
+{apiVersion: v1, kind: Service, metadata: {name: masquerading, namespace: kube-system},
+ spec: {type: NodePort, selector: {k8s-app: appliance-ingress}, ports: [{port: 80, targetPort: http, nodePort: 30080}]}}
+`)
+	for _, v.node = range []string{serverAddress, agentAddress} {
+		v.await(t, "http://snippet.example.com/", " 403 ")
+		v.await(t, "https://vault.example.com/", "200 two")
+		v.await(t, "http://vault.example.com/", " 404 ")
+		v.await(t, "http://office.example.com/", "200 two")
+	}
+	awaitEvent(t, h, "snippet", "configuration-snippet may be a guard")
+
+	own := func(path string) string { return field(h, "service/appliance-ingress", path) }
+	clusterIP, nodePort := own(".spec.clusterIP"), own(".spec.ports[0].nodePort")
+	l.neighbour.In(t).Run("ip", "route", "add", clusterIP, "via", agentAddress)
+	const admitted, refused, hidden = "200 two", "don't admit " + neighbourAddress, "hides the client's"
+	for _, way := range []struct {
+		from            *testhost.Host
+		node, port      string
+		private, banned string
+	}{
+		{l.neighbour, agentAddress, "80", admitted, refused},
+		{l.neighbour, agentAddress, nodePort, admitted, refused},
+		{l.neighbour, agentAddress, "30080", hidden, hidden},
+		{l.neighbour, clusterIP, "80", hidden, hidden},
+		{h, serverAddress, "80", hidden, hidden},
+		{h, agentAddress, nodePort, hidden, hidden},
+	} {
+		client := visitor{way.from, way.node, v.trust}
+		client.await(t, "http://solver.example.com:"+way.port, admitted)
+		// The masquerading ways lead to either node's pod.
+		for range 8 {
+			testhost.Must(t, client.check("http://private.example.com:"+way.port, way.private))
+			testhost.Must(t, client.check("http://banned.example.com:"+way.port, way.banned))
+		}
+	}
+	// A pod keeps its own address.
+	contains(t, h.Kubectl("exec", "one", "--", "wget", "-qO-", "--header=Host: private.example.com", "http://"+clusterIP), "two")
 }
 
 // streamsCross has its backend on the neighbour, behind a Service with an EndpointSlice of its own.

@@ -141,8 +141,9 @@ func (c *controller) pass(ctx context.Context) (note string, err error) {
 	if note = "serving"; len(addresses) == 0 {
 		note = "the Service kube-system/" + name + " has no address yet"
 	}
+	warnings := router.Warnings(served, c.services.All())
 	for _, ingress := range served {
-		c.judge(ctx, ingress)
+		c.judge(ctx, ingress, warnings[ingress])
 		if !equality.Semantic.DeepEqual(ingress.Status.LoadBalancer.Ingress, addresses) {
 			ingress = ingress.DeepCopy()
 			ingress.Status.LoadBalancer.Ingress = addresses

@@ -3,8 +3,6 @@ package ingress
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,16 +10,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"appliance/pkg/batteries/ingress/annotations"
 	"appliance/pkg/batteries/ingress/router"
 )
 
 // judge tells, by Events, of the parts of an Ingress that can't work.
-func (c *controller) judge(ctx context.Context, ingress *networkingv1.Ingress) {
-	for _, key := range slices.Sorted(maps.Keys(ingress.Annotations)) {
-		if router.IsGuard(key) {
-			c.events.Warn(ingress, "NotServed", "the annotation "+key+" may guard this Ingress, and only another controller knows it, so all its requests are refused; remove it, or install that controller")
-		} else if strings.Contains(key, ".ingress.kubernetes.io/") {
-			c.events.Warn(ingress, "AnnotationIgnored", "the annotation "+key+" is for another controller, and does nothing here")
+func (c *controller) judge(ctx context.Context, ingress *networkingv1.Ingress, warnings []annotations.Warning) {
+	// The recorder drops all but an object's first Events, so refusals go ahead of what is merely ignored.
+	for _, isIgnored := range []bool{false, true} {
+		for _, w := range warnings {
+			if (w.Reason == annotations.Ignored) == isIgnored {
+				c.events.Warn(ingress, w.Reason, w.Message)
+			}
 		}
 	}
 	for _, entry := range ingress.Spec.TLS {

@@ -9,6 +9,8 @@ metadata: {name: "appliance:ingress"}
 rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses, ingressclasses], verbs: [list, watch]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  # Source ranges must tell a client's address from a node's.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -2,7 +2,6 @@ package router
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -13,25 +12,18 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-)
 
-// protocol is what a backend speaks.
-type protocol int
-
-const (
-	plain protocol = iota
-	cleartextHTTP2
-	secure
+	"appliance/pkg/batteries/ingress/annotations"
 )
 
 // backend is one port of a Service.
 type backend struct {
 	name     string
-	protocol protocol
+	protocol annotations.Protocol
 	pods     []netip.AddrPort
 	turn     atomic.Uint32
-	// isRefused is for an Ingress with a guard.
-	isRefused bool
+	// policy is from the annotations of the Service and of the Ingress that names it.
+	policy *annotations.Policy
 }
 
 // backends finds pods for the Ingresses' rules.
@@ -54,12 +46,10 @@ func newBackends(services []*corev1.Service, endpoints []*discoveryv1.EndpointSl
 
 // of gives a backend with no pods for one that doesn't exist.
 func (b *backends) of(ingress *networkingv1.Ingress, wanted networkingv1.IngressBackend) *backend {
-	if slices.ContainsFunc(slices.Collect(maps.Keys(ingress.Annotations)), IsGuard) {
-		return &backend{isRefused: true}
-	}
 	named := ptr.Deref(wanted.Service, networkingv1.IngressServiceBackend{})
 	name := types.NamespacedName{Namespace: ingress.Namespace, Name: named.Name}
-	found, service := &backend{name: name.String()}, b.services[name]
+	service := b.services[name]
+	found := &backend{name: name.String(), policy: annotations.Read(ingress, service)}
 	if service == nil {
 		return found
 	}
@@ -67,12 +57,13 @@ func (b *backends) of(ingress *networkingv1.Ingress, wanted networkingv1.Ingress
 	if port == nil {
 		return found
 	}
-	switch strings.ToLower(cmp.Or(ptr.Deref(port.AppProtocol, ""), service.Annotations["traefik.ingress.kubernetes.io/service.serversscheme"])) {
+	switch strings.ToLower(ptr.Deref(port.AppProtocol, "")) {
 	case "kubernetes.io/h2c", "h2c", "grpc":
-		found.protocol = cleartextHTTP2
+		found.protocol = annotations.H2C
 	case "https", "kubernetes.io/wss":
-		found.protocol = secure
+		found.protocol = annotations.HTTPS
 	}
+	found.protocol = max(found.protocol, found.policy.Protocol)
 	found.pods = podsOf(b.slices[name], service, port.Name)
 	return found
 }

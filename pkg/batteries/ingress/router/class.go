@@ -4,7 +4,6 @@ package router
 
 import (
 	"slices"
-	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
@@ -27,13 +26,4 @@ func Served(ingresses []*networkingv1.Ingress, classes []*networkingv1.IngressCl
 		})
 		return i < 0 && name != k3sClass || i >= 0 && classes[i].Spec.Controller != Controller
 	})
-}
-
-// IsGuard tells whether an annotation is one by which Traefik or ingress-nginx may keep clients
-// out. To serve its Ingress without it would open what was closed.
-func IsGuard(annotation string) bool {
-	return slices.ContainsFunc([]string{
-		"traefik.ingress.kubernetes.io/router.middlewares", "traefik.ingress.kubernetes.io/router.tls.options",
-		"nginx.ingress.kubernetes.io/auth-", "nginx.ingress.kubernetes.io/whitelist-", "nginx.ingress.kubernetes.io/allowlist-", "nginx.ingress.kubernetes.io/denylist-",
-	}, func(prefix string) bool { return strings.HasPrefix(annotation, prefix) })
 }

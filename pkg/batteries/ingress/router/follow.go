@@ -19,7 +19,7 @@ import (
 	"appliance/pkg/reconcile"
 )
 
-// secretsPatience is how long a pod that starts waits for certificates, so as not to take over from one that has them.
+// secretsPatience is how long a pod that starts waits for certificates and Nodes, so as not to take over from one that has them.
 const secretsPatience = 15 * time.Second
 
 // follower keeps the proxy's table current.
@@ -30,6 +30,7 @@ type follower struct {
 	ingresses *reconcile.Set[*networkingv1.Ingress]
 	services  *reconcile.Set[*corev1.Service]
 	endpoints *reconcile.Set[*discoveryv1.EndpointSlice]
+	nodes     *reconcile.Set[*corev1.Node]
 	secrets   reconcile.Singles[*corev1.Secret]
 	pairs     map[types.NamespacedName]pair
 
@@ -63,6 +64,7 @@ func newFollower(access *rest.Config, p *proxy, ready func()) (*follower, error)
 		ingresses: reconcile.Of(&networkingv1.Ingress{}, networking, reconcile.Query{Resource: "ingresses"}),
 		services:  reconcile.Of(&corev1.Service{}, core, reconcile.Query{Resource: "services"}),
 		endpoints: reconcile.Of(&discoveryv1.EndpointSlice{}, clientOf("/apis", discoveryv1.SchemeGroupVersion), reconcile.Query{Resource: "endpointslices"}),
+		nodes:     reconcile.Of(&corev1.Node{}, core, reconcile.Query{Resource: "nodes"}).Trimmed(trimNode),
 	}
 	f.secrets.Open = func(name types.NamespacedName) *reconcile.Set[*corev1.Secret] {
 		return reconcile.Of(&corev1.Secret{}, core, reconcile.Query{Resource: "secrets", Namespace: name.Namespace, Name: name.Name})
@@ -86,13 +88,22 @@ func (f *follower) pass(ctx context.Context) (string, error) {
 		f.firstSeen = time.Now()
 	}
 	pairs, isWhole := map[types.NamespacedName]pair{}, true
-	f.proxy.table.Store(newTable(Served(f.ingresses.All(), f.classes.All()), newBackends(f.services.All(), f.endpoints.All()), func(name types.NamespacedName) *tls.Certificate {
+	t := newTable(Served(f.ingresses.All(), f.classes.All()), newBackends(f.services.All(), f.endpoints.All()), func(name types.NamespacedName) *tls.Certificate {
 		if _, isDone := pairs[name]; !isDone && name.Name != "" {
 			secret, err := f.secrets.Get(ctx, f.loop, name)
 			pairs[name], isWhole = f.pairs[name].after(secret), isWhole && err == nil
 		}
 		return pairs[name].certificate
-	}))
+	})
+	if t.needsNodes() {
+		// Until they are read, only the routes with source ranges are closed.
+		if err := f.loop.Need(ctx, f.nodes); err == nil {
+			t.nodes = addressesOf(f.nodes.All())
+		} else if isWhole = false; !errors.Is(err, reconcile.ErrUnread) {
+			log.Printf("the Nodes, which source ranges need: %v", err)
+		}
+	}
+	f.proxy.table.Store(t)
 	f.pairs = pairs
 	if left := secretsPatience - time.Since(f.firstSeen); isWhole || left <= 0 {
 		f.ready()

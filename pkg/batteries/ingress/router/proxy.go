@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,9 +11,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"appliance/pkg/batteries/ingress/annotations"
 )
 
 const (
@@ -23,13 +27,14 @@ const (
 // proxy serves with the latest table. A request keeps the backend that it began with.
 type proxy struct {
 	table      atomic.Pointer[table]
-	transports map[protocol]*http.Transport
+	transports map[annotations.Protocol]*http.Transport
+	limiter    *limiter
 }
 
 func newProxy() *proxy {
-	p := &proxy{transports: map[protocol]*http.Transport{}}
+	p := &proxy{transports: map[annotations.Protocol]*http.Transport{}, limiter: newLimiter()}
 	p.table.Store(&table{})
-	for _, kind := range []protocol{plain, cleartextHTTP2, secure} {
+	for _, kind := range []annotations.Protocol{annotations.HTTP, annotations.H2C, annotations.HTTPS} {
 		transport := &http.Transport{
 			DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, DisableCompression: true, Protocols: new(http.Protocols),
 			MaxIdleConnsPerHost: 100, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 10 * time.Second,
@@ -38,28 +43,35 @@ func newProxy() *proxy {
 			// A node that has lost its power closes no connection.
 			HTTP2: &http.HTTP2Config{SendPingTimeout: 5 * time.Minute},
 		}
-		transport.Protocols.SetHTTP1(kind != cleartextHTTP2)
-		transport.Protocols.SetHTTP2(kind == secure)
-		transport.Protocols.SetUnencryptedHTTP2(kind == cleartextHTTP2)
+		transport.Protocols.SetHTTP1(kind != annotations.H2C)
+		transport.Protocols.SetHTTP2(kind == annotations.HTTPS)
+		transport.Protocols.SetUnencryptedHTTP2(kind == annotations.H2C)
 		p.transports[kind] = transport
 	}
 	return p
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	to := p.table.Load().find(r.Host, r.URL.Path)
+	t := p.table.Load()
+	route := t.find(isEncrypted(r), r.Host, r.URL.Path)
 	switch {
 	// With http:a for its target, a request has no path here, and has one for the pod.
 	case r.URL.Opaque != "":
 		http.Error(w, "the request's target is not a path", http.StatusBadRequest)
 		return
-	case to == nil:
+	case route == nil:
 		http.Error(w, "no Ingress has a rule for this host and path", http.StatusNotFound)
 		return
-	case to.isRefused:
-		http.Error(w, "the Ingress has a guard that this controller doesn't know; see its Events", http.StatusForbidden)
-		return
-	case len(to.pods) == 0:
+	}
+	if done := p.guard(w, r, t, route); done != nil {
+		defer done()
+		p.pass(w, r, route.to)
+	}
+}
+
+// pass sends a request to one of a backend's pods.
+func (p *proxy) pass(w http.ResponseWriter, r *http.Request, to *backend) {
+	if len(to.pods) == 0 {
 		http.Error(w, "the Service has no ready pod", http.StatusServiceUnavailable)
 		return
 	}
@@ -69,24 +81,31 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	kind := to.protocol
 	// gRPC works over nothing else, while gRPC-Web is plain HTTP.
-	if media := r.Header.Get("Content-Type"); kind == plain && r.ProtoMajor == 2 && (media == "application/grpc" || strings.HasPrefix(media, "application/grpc+")) {
-		kind = cleartextHTTP2
+	if media := r.Header.Get("Content-Type"); kind == annotations.HTTP && r.ProtoMajor == 2 && (media == "application/grpc" || strings.HasPrefix(media, "application/grpc+")) {
+		kind = annotations.H2C
 	}
-	if kind == cleartextHTTP2 && r.Header.Get("Upgrade") != "" {
-		kind = plain
+	if kind == annotations.H2C && r.Header.Get("Upgrade") != "" {
+		kind = annotations.HTTP
 	}
 	r, answering := duplex(w, r)
 	(&httputil.ReverseProxy{
 		Transport: balancer{to, p.transports[kind]},
 		Rewrite: func(r *httputil.ProxyRequest) {
-			if r.Out.URL.Scheme = "http"; kind == secure {
+			if r.Out.URL.Scheme = "http"; kind == annotations.HTTPS {
 				r.Out.URL.Scheme = "https"
+			}
+			if limit := to.policy.Limits.BodyBytes; limit > 0 && r.Out.Body != nil {
+				r.Out.Body = http.MaxBytesReader(nil, r.Out.Body, limit)
 			}
 			forward(r)
 		},
 		ModifyResponse: func(*http.Response) error { answering(); return nil },
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			answering()
+			if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {
+				refuseBody(w)
+				return
+			}
 			if !errors.Is(err, context.Canceled) {
 				log.Printf("%s: %v", to.name, err)
 			}
@@ -104,12 +123,19 @@ func forward(r *httputil.ProxyRequest) {
 	// The proxy has dropped parts that Go can't parse. No rule depends on the query.
 	r.Out.URL.RawQuery = r.In.URL.RawQuery
 	for name := range r.Out.Header {
-		if spelled := strings.ReplaceAll(strings.ToLower(name), "_", "-"); strings.HasPrefix(spelled, "x-forwarded-") || spelled == "x-real-ip" {
+		if spelled := strings.ReplaceAll(strings.ToLower(name), "_", "-"); strings.HasPrefix(spelled, "x-forwarded-") || spelled == "x-real-ip" || spelled == "x-scheme" {
 			r.Out.Header.Del(name)
 		}
 	}
 	r.SetXForwarded()
 	r.Out.Header.Set("X-Real-Ip", r.Out.Header.Get("X-Forwarded-For"))
+	scheme, port := "http", "80"
+	if isEncrypted(r.In) {
+		scheme, port = "https", "443"
+	}
+	r.Out.Header.Set("X-Forwarded-Proto", scheme)
+	// The pod can't see a NodePort or a router's forwarded port, so like Traefik it takes the one in Host.
+	r.Out.Header.Set("X-Forwarded-Port", cmp.Or((&url.URL{Host: r.In.Host}).Port(), port))
 }
 
 // balancer takes a backend's pods in turn.

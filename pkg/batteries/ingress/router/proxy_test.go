@@ -82,9 +82,9 @@ func TestAPodGetsThePathThatWasMatched(t *testing.T) {
 
 func TestClientsCannotSpeakForTheProxy(t *testing.T) {
 	f := frontOf(t, "", newPod(t, func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) }))
-	const want = "200 X-Forwarded-For: 127.0.0.1\r\nX-Forwarded-Host: a.test\r\nX-Forwarded-Proto: http\r\nX-Own: 1\r\nX-Real-Ip: 127.0.0.1\r\n"
+	const want = "200 X-Forwarded-For: 127.0.0.1\r\nX-Forwarded-Host: a.test\r\nX-Forwarded-Port: 80\r\nX-Forwarded-Proto: http\r\nX-Own: 1\r\nX-Real-Ip: 127.0.0.1\r\n"
 	for _, header := range []string{
-		"X-Forwarded-For: 192.0.2.1", "X-Forwarded-Host: b.test", "X-Forwarded-Proto: https", "X-Forwarded-Prefix: /b", "X_Forwarded_For: 192.0.2.1",
+		"X-Forwarded-For: 192.0.2.1", "X-Forwarded-Host: b.test", "X-Forwarded-Proto: https", "X-Forwarded-Port: 443", "X-Scheme: https", "X-Forwarded-Prefix: /b", "X_Forwarded_For: 192.0.2.1",
 		"Forwarded: for=192.0.2.1", "X-Real-IP: 192.0.2.1", "X_Real_IP: 192.0.2.1", "Connection: X-Forwarded-For, X-Real-Ip",
 		// A pod that took this up would get further requests unseen.
 		"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk", "Connection: upgrade\r\nUpgrade: other, H2C",

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -75,6 +76,12 @@ func (p *proxy) tlsConfig() (*tls.Config, error) {
 	}}, err
 }
 
+// encryptedKey marks the contexts of the port with TLS.
+type encryptedKey struct{}
+
+// isEncrypted goes by the port. Request.TLS won't do, as a client of HTTP/2 can have it left out.
+func isEncrypted(r *http.Request) bool { return r.Context().Value(encryptedKey{}) == true }
+
 // newServer sets no limit on a body's time, for streams and large uploads.
 func newServer(port int, handler http.Handler, encrypted *tls.Config) *http.Server {
 	protocols := new(http.Protocols)
@@ -83,6 +90,9 @@ func newServer(port int, handler http.Handler, encrypted *tls.Config) *http.Serv
 	protocols.SetUnencryptedHTTP2(true)
 	return &http.Server{
 		Addr: fmt.Sprint(":", port), Handler: handler, TLSConfig: encrypted, Protocols: protocols,
+		BaseContext: func(net.Listener) context.Context {
+			return context.WithValue(context.Background(), encryptedKey{}, encrypted != nil)
+		},
 		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 3 * time.Minute, MaxHeaderBytes: 128 << 10,
 		// Each scan of the port would be a line.
 		ErrorLog: log.New(io.Discard, "", 0),

@@ -11,33 +11,30 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"appliance/pkg/batteries/ingress/annotations"
 )
 
 // table is never changed once requests use it.
 type table struct {
 	// routes and certificates are by host, which may be *.DOMAIN, or empty for any.
-	routes       map[string][]route
+	routes       map[string][]*route
 	certificates map[string][]*tls.Certificate
-	fallback     *backend
-}
-
-type route struct {
-	path    string
-	isExact bool
-	to      *backend
+	fallbacks    []*route
+	nodes        nodeAddresses
 }
 
 // newTable takes the oldest Ingress first, which wins where two say the same. certificate may give nil.
 func newTable(ingresses []*networkingv1.Ingress, backends *backends, certificate func(types.NamespacedName) *tls.Certificate) *table {
-	t := &table{routes: map[string][]route{}, certificates: map[string][]*tls.Certificate{}}
+	t := &table{routes: map[string][]*route{}, certificates: map[string][]*tls.Certificate{}}
 	for _, ingress := range ingresses {
 		for _, rule := range ingress.Spec.Rules {
 			for _, p := range ptr.Deref(rule.HTTP, networkingv1.HTTPIngressRuleValue{}).Paths {
-				r := route{p.Path, ptr.Deref(p.PathType, "") == networkingv1.PathTypeExact, backends.of(ingress, p.Backend)}
-				if !r.isExact {
-					r.path = strings.TrimRight(r.path, "/")
-				}
-				t.routes[rule.Host] = append(t.routes[rule.Host], r)
+				t.add(newRoute(ingress, rule.Host, p, backends.of(ingress, p.Backend)))
+			}
+			// An Ingress may name a host only to guard it.
+			if rule.HTTP == nil && annotations.Read(ingress, nil).Refusal == annotations.Hosts {
+				t.add(closedHost(ingress, rule.Host))
 			}
 		}
 		for _, entry := range ingress.Spec.TLS {
@@ -51,30 +48,37 @@ func newTable(ingresses []*networkingv1.Ingress, backends *backends, certificate
 		}
 		to := backends.of(ingress, *ingress.Spec.DefaultBackend)
 		for _, rule := range ingress.Spec.Rules {
-			t.routes[rule.Host] = append(t.routes[rule.Host], route{to: to})
+			t.add(defaultRoute(ingress, rule.Host, to))
 		}
 		if len(ingress.Spec.Rules) == 0 {
-			t.fallback = cmp.Or(t.fallback, to)
+			t.fallbacks = append(t.fallbacks, defaultRoute(ingress, "", to))
 		}
 	}
 	for _, routes := range t.routes {
-		slices.SortStableFunc(routes, func(a, b route) int { return b.rank() - a.rank() })
+		slices.SortStableFunc(routes, compareRoutes)
 	}
 	return t
 }
 
-// rank puts a longer path first, and of two that are as long the exact one.
-func (r route) rank() int {
-	if r.isExact {
-		return 2*len(r.path) + 1
+func (t *table) add(r *route) {
+	t.routes[r.host] = append(t.routes[r.host], r)
+	if r.policy.Refusal == annotations.Hosts {
+		t.add(closedHost(r.ingress, r.host))
 	}
-	return 2 * len(r.path)
+}
+
+// needsNodes tells whether a route goes by its clients' addresses.
+func (t *table) needsNodes() bool {
+	needsAddress := func(r *route) bool { return r.policy.Sources.NeedAddress() || len(r.policy.Limits.Exempt) > 0 }
+	for _, routes := range t.routes {
+		if slices.ContainsFunc(routes, needsAddress) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(t.fallbacks, needsAddress)
 }
 
 func (t *table) addCertificate(ingress *networkingv1.Ingress, hosts []string, certificate *tls.Certificate) {
-	if certificate == nil {
-		return
-	}
 	if len(hosts) == 0 {
 		for _, rule := range ingress.Spec.Rules {
 			hosts = append(hosts, rule.Host)
@@ -84,8 +88,21 @@ func (t *table) addCertificate(ingress *networkingv1.Ingress, hosts []string, ce
 		hosts = []string{""}
 	}
 	for _, host := range hosts {
-		t.certificates[host] = append(t.certificates[host], certificate)
+		// The host is listed even while its certificate is missing.
+		all := t.certificates[host]
+		if certificate != nil {
+			all = append(all, certificate)
+		}
+		t.certificates[host] = all
 	}
+}
+
+// hasTLS tells whether some Ingress has the host in its tls.
+func (t *table) hasTLS(host string) bool {
+	return slices.ContainsFunc(keysFor(host), func(key string) bool {
+		_, isListed := t.certificates[key]
+		return isListed
+	})
 }
 
 // keysFor lists the hosts that stand for a name, the closest first.
@@ -109,17 +126,21 @@ func resolved(requested string) string {
 	return clean
 }
 
-// find gives nil if no rule matches.
-func (t *table) find(host, requested string) *backend {
+// find gives nil if no rule matches. The closest host wins, unless a priority says otherwise.
+func (t *table) find(isEncrypted bool, host, requested string) (best *route) {
 	clean := resolved(requested)
+	first := func(routes []*route) *route {
+		if i := slices.IndexFunc(routes, func(r *route) bool { return r.isOn(isEncrypted) && r.matches(clean) }); i >= 0 {
+			return routes[i]
+		}
+		return nil
+	}
 	for _, key := range keysFor(host) {
-		for _, r := range t.routes[key] {
-			if rest, found := strings.CutPrefix(clean, r.path); found && (rest == "" || !r.isExact && rest[0] == '/') {
-				return r.to
-			}
+		if r := first(t.routes[key]); best == nil || r != nil && r.overrides(best) {
+			best = r
 		}
 	}
-	return t.fallback
+	return cmp.Or(best, first(t.fallbacks))
 }
 
 // certificateFor gives nil if no Ingress has one for the name.

@@ -15,11 +15,11 @@ func serviceFor(t *testing.T, host, path string, specs ...string) string {
 	for _, spec := range specs {
 		all = append(all, newIngress(t, "", spec))
 	}
-	found := newTable(all, newBackends(nil, nil), func(types.NamespacedName) *tls.Certificate { return nil }).find(host, path)
+	found := newTable(all, newBackends(nil, nil), func(types.NamespacedName) *tls.Certificate { return nil }).find(false, host, path)
 	if found == nil {
 		return ""
 	}
-	return strings.TrimPrefix(found.name, "shop/")
+	return strings.TrimPrefix(found.to.name, "shop/")
 }
 
 func TestPaths(t *testing.T) {
