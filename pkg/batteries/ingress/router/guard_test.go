@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -75,7 +76,9 @@ func (f front) expect(t *testing.T, answers map[string]string) {
 }
 
 func TestEachAnnotationOnBothPorts(t *testing.T) {
-	const redirected = "308 https://a.test/x%2Fy?z"
+	const redirected = "308 https://HOST/x%2Fy?z"
+	var objects []reconciletest.Object
+	pod, answers := newPod(t, says("page")), map[string]string{}
 	for annotations, want := range map[string][2]string{
 		traefik + "router.entrypoints=websecure":                                       {"404", "200"},
 		traefik + "router.entryPoints=web":                                             {"200", "404"},
@@ -108,17 +111,20 @@ func TestEachAnnotationOnBothPorts(t *testing.T) {
 		nginx + "canary=true":                                                          {"404", "404"},
 		nginx + "proxy-read-timeout=60":                                                {"200", "200"},
 	} {
-		for _, owner := range []string{"Ingress", "Service"} {
-			t.Run(owner+" "+annotations, func(t *testing.T) {
-				ingress, service := annotated(t, "a", "a.test", "/", strings.Split(annotations, ";")...), newService("app", "")[0]
-				if owner == "Service" {
-					service.SetAnnotations(ingress.Annotations)
-					ingress.Annotations = nil
-				}
-				frontWith(t, ingress, service).expect(t, map[string]string{"http://a.test:8080/x%2Fy?z": want[0], "https://a.test/": want[1]})
-			})
+		for _, owner := range []string{"ingress", "service"} {
+			// The host tells the case in a failure.
+			name := owner + "-" + regexp.MustCompile(`\W+`).ReplaceAllString(strings.ToLower(annotations), "-")
+			ingress, service := annotated(t, name, name, "/", strings.Split(annotations, ";")...), newService(name, "", pod)
+			ingress.Spec.Rules[0].HTTP.Paths[0].Backend.Service.Name = name
+			if owner == "service" {
+				service[0].SetAnnotations(ingress.Annotations)
+				ingress.Annotations = nil
+			}
+			objects = append(append(objects, ingress), service...)
+			answers["http://"+name+":8080/x%2Fy?z"], answers["https://"+name] = strings.Replace(want[0], "HOST", name, 1), want[1]
 		}
 	}
+	frontWith(t, objects...).expect(t, answers)
 }
 
 func TestTwoIngressesShareAHostByEntryPoint(t *testing.T) {
