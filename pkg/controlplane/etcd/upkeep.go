@@ -61,6 +61,9 @@ type upkeep struct {
 	// A try that may not have been enough is not repeated before next.
 	next  time.Time
 	pause time.Duration
+	// owed is a defragmentation that is due because the database has been full, and wasFull is from the last look.
+	owed, wasFull bool
+	turns
 }
 
 func (u *upkeep) run(ctx context.Context) {
@@ -82,34 +85,59 @@ func (u *upkeep) look(ctx context.Context) {
 		u.free = free
 	}
 	full := slices.ContainsFunc(u.server.Alarms(), isFull)
-	if !full && !usageOf(u.server).isWasteful() {
-		u.next, u.pause = time.Time{}, 0
+	if !full {
+		u.waitingSince = time.Time{}
+	}
+	// Its file is about as large as that of the member that has raised the alarm.
+	u.owed = u.owed || full && !u.wasFull
+	if u.wasFull = full; !full && !u.owed && !usageOf(u.server).isWasteful() {
+		u.next, u.pause, u.quietLooks = time.Time{}, 0, 0
 		return
 	}
-	if time.Now().Before(u.next) {
+	work, isTurn := u.defragmentInTurn, u.mayDefragment
+	if full {
+		work, isTurn = u.relieve, u.mayRelieve
+	}
+	if time.Now().Before(u.next) || !isTurn(ctx) {
+		return
+	}
+	err := work(ctx)
+	if errors.Is(err, errNotItsTurn) {
 		return
 	}
 	u.pause = min(max(2*u.pause, upkeepEvery), maxReliefPause)
 	u.next = time.Now().Add(u.pause)
-	work := u.defragment
-	if full {
-		work = u.relieve
-	}
-	if err := work(ctx); err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil {
 		u.log.WithError(err).Warn("the database can't be made smaller")
 	}
 }
 
-func (u *upkeep) defragment(context.Context) error {
-	before := usageOf(u.server)
-	if free, err := datadir.Free(u.Dir); err != nil || free < before.inUse+shortOfRoom {
-		return cmp.Or(err, fmt.Errorf("that takes %d MiB more in %s; make room", (before.inUse+shortOfRoom-free)>>20+1, u.Dir))
+// defragmentInTurn takes the turn only once no snapshot can keep it waiting.
+func (u *upkeep) defragmentInTurn(ctx context.Context) error {
+	if err := u.checkRoom(); err != nil {
+		return err
 	}
 	u.Member.database.Lock()
 	defer u.Member.database.Unlock()
+	return u.inTurn(ctx, u.defragment)
+}
+
+func (u *upkeep) checkRoom() error {
+	need := usageOf(u.server).inUse + shortOfRoom
+	free, err := datadir.Free(u.Dir)
+	if err == nil && free < need {
+		return fmt.Errorf("that takes %d MiB more in %s; make room", (need-free)>>20+1, u.Dir)
+	}
+	return err
+}
+
+// defragment needs the Member's database held.
+func (u *upkeep) defragment() error {
+	before := usageOf(u.server)
 	if err := u.server.Defragment(); err != nil {
 		return err
 	}
+	u.owed = false
 	u.log.Infof("defragmented the database, from %d to %d MiB", before.size>>20, usageOf(u.server).size>>20)
 	return nil
 }
@@ -118,10 +146,16 @@ func (u *upkeep) defragment(context.Context) error {
 func (u *upkeep) relieve(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, maxReliefPause)
 	defer cancel()
-	if _, err := u.server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: u.server.KV().Rev(), Physical: true}); err != nil && !errors.Is(err, mvcc.ErrCompacted) {
-		return err
+	_, err := u.server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: u.server.KV().Rev(), Physical: true})
+	if err == nil || errors.Is(err, mvcc.ErrCompacted) {
+		err = u.checkRoom()
 	}
-	if err := u.defragment(ctx); err != nil {
+	if err == nil {
+		u.Member.database.Lock()
+		err = u.defragment()
+		u.Member.database.Unlock()
+	}
+	if err != nil {
 		return err
 	}
 	if now := usageOf(u.server); now.isOver(90) {
