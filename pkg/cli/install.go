@@ -53,6 +53,9 @@ release; then the service restarts, and pods keep running.`, config.DefaultFile,
 		if err := check(command.Context(), kept.Config); err != nil {
 			return err
 		}
+		for _, line := range role.CloseSecrets(kept.Config) {
+			sayer(command)("%s", line)
+		}
 		run, err := service.Installation{Role: name, Settings: kept, Getenv: os.Getenv, Say: sayer(command)}.Install(command.Context())
 		if err != nil || *noWait {
 			return err

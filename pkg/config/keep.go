@@ -59,13 +59,13 @@ func Keep(flags *Flags, getenv func(string) string, tokenFile string) (kept Kept
 		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return kept.Config.line(name) == want.line(name) }), found
 	}
 
-	text, mode, err := readForEdit(flags.defaultFile, names)
+	text, mode, err := readForEdit(flags.defaultFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		kept.Text = text
 	} else if err != nil {
 		return Kept{}, err
 	}
-	if kept.Mode = mode; slices.Contains(names, secretKeyOption) {
+	if kept.Mode = mode; slices.ContainsFunc(names, mayBeSecret) {
 		kept.Mode &= 0o700
 	}
 	keys, found := differing(text)
@@ -82,15 +82,11 @@ func Keep(flags *Flags, getenv func(string) string, tokenFile string) (kept Kept
 	return kept, errors.Join(found.errs...)
 }
 
-// readForEdit gives a new file's text and mode beside fs.ErrNotExist.
-func readForEdit(path string, names []string) (string, fs.FileMode, error) {
+// readForEdit gives a new file's text and mode beside fs.ErrNotExist. Secrets may be added to it by hand.
+func readForEdit(path string) (string, fs.FileMode, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		// Upstream's flags may hold secrets.
-		if slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, "-arg") }) {
-			return newFile, 0o600, err
-		}
-		return newFile, 0o644, err
+		return newFile, 0o600, err
 	}
 	raw, err := readBounded(path)
 	if err != nil {

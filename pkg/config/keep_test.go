@@ -57,8 +57,14 @@ func TestKeepLeavesSecretsToRoot(t *testing.T) {
 	if kept.Text != "token-file: /etc/token\n" || kept.Token != secret || kept.Config.Token != "" || mistakes != "" {
 		t.Errorf("%+v, %s", kept, mistakes)
 	}
-	if kept, _ := (input{}).with("--etcd-arg=a=b").keep(t); kept.Mode != 0o600 {
-		t.Errorf("upstream's flags are in a file of mode %v", kept.Mode)
+	for name, in := range map[string]input{
+		"a new file, to which a secret may be added by hand": {},
+		"upstream's flags": file("").with("--etcd-arg=a=b"),
+		"the key of S3":    file("").with("--etcd-s3-secret-key=hush"),
+	} {
+		if kept, _ := in.keep(t); kept.Mode != 0o600 {
+			t.Errorf("%s: the mode is %v", name, kept.Mode)
+		}
 	}
 }
 

@@ -163,6 +163,11 @@ func parseSecretKey(text string) (Secret, error) {
 }
 
 func (s Snapshots) check(found *placed, store Datastore) {
+	for _, o := range snapshotOptions() {
+		if store.IsExternal() && strings.HasPrefix(o.name, "etcd-snapshot-") && found.has(o.name) {
+			found.add(o.name, remark("with etcd-servers no snapshots are taken, so this does nothing"))
+		}
+	}
 	if !s.S3.On {
 		return
 	}

@@ -40,3 +40,10 @@ func FuzzSchedule(f *testing.F) {
 		}
 	})
 }
+
+func TestSnapshotOptionsWithAnExternalEtcdAreRemarkedOn(t *testing.T) {
+	_, flags, getenv := file("etcd-servers: http://127.0.0.1:2379\netcd-snapshot-dir: /srv\n").prepare(t)
+	if c, err := Load(flags, getenv); err != nil || len(c.Remarks) != 1 || !strings.Contains(c.Remarks[0], "config.yaml:2: etcd-snapshot-dir") {
+		t.Error(c.Remarks, err)
+	}
+}

@@ -156,7 +156,7 @@ func digestOf(path string) (string, error) {
 // stamp covers what a start reads only once.
 func (i Installation) stamp(binaryDigest string, files []file) string {
 	c := i.Settings.Config
-	text := fmt.Appendln(nil, binaryDigest, c, string(c.Token), c.Node.Files)
+	text := fmt.Appendln(nil, binaryDigest, c, string(c.Token), string(c.Snapshots.S3.SecretKey), c.Node.Files)
 	for _, path := range []string{c.TokenFile, environmentFile} {
 		digest, _ := digestOf(path) // either may be missing
 		text = fmt.Appendln(text, digest)
