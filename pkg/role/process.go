@@ -101,6 +101,9 @@ func (p *process) run(ctx context.Context, role, barrier string, components []li
 	for _, remark := range p.config.Remarks {
 		log.Info(remark)
 	}
+	for _, line := range CloseSecrets(p.config) {
+		log.Warn(line)
+	}
 	if p.record, err = status.Begin(p.dir, role, release.Appliance); err != nil {
 		return err
 	}
