@@ -104,7 +104,7 @@ case ${1:-} in
 build) need "${compiler[@]}" ;;
 run) need "${compiler[@]}" "${lab[@]}" ;;
 test)
-	need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps shellcheck:shellcheck
+	need "${compiler[@]}" "${lab[@]}" ip:iproute2 ss:iproute2 nsenter:util-linux pgrep:procps shellcheck:shellcheck fusefat:fusefat /usr/sbin/mkfs.vfat:dosfstools
 	scripts/cloud-init.sh
 	;;
 long)
