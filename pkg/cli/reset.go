@@ -12,7 +12,9 @@ import (
 
 	"appliance/pkg/config"
 	"appliance/pkg/service"
+	"appliance/pkg/snapshot"
 	"appliance/pkg/teardown"
+	"appliance/pkg/terminal"
 )
 
 func resetCommand() *cobra.Command {
@@ -21,19 +23,23 @@ func resetCommand() *cobra.Command {
 		Short: "Delete this machine's cluster data and containers",
 		Long: `Stop and disable the service, remove the containers with their mounts, links and
 rules, and delete the data. The configuration, addons and image archives stay, so
-"appliance install" starts afresh.`,
+"appliance install" starts afresh. Snapshots stay too, with the cluster's keys in them.`,
 		Args: cobra.NoArgs,
 	}
 	find, confirm := addTeardownFlags(command), addConfirmation(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		opts, _, err := find()
+		opts, c, err := find()
 		if err != nil {
 			return err
 		}
-		if err := confirm(opts, ""); err != nil {
+		if err := confirm(opts, c, ""); err != nil {
 			return err
 		}
-		return takeDown(command.Context(), opts, teardown.Reset)
+		if err := takeDown(command.Context(), opts, teardown.Reset); err != nil {
+			return err
+		}
+		sayCopies(opts, c)
+		return nil
 	}
 	return command
 }
@@ -43,7 +49,8 @@ func uninstallCommand() *cobra.Command {
 		Use:   "uninstall",
 		Short: "Reset this machine, and remove the service and this program",
 		Long: `Do what "appliance reset" does, and remove the units, the config file, the token
-and /usr/local/bin/appliance. Your own addons, drop-ins and image archives stay.`,
+and /usr/local/bin/appliance. Your own addons, drop-ins and image archives stay,
+and so do snapshots, with the cluster's keys in them.`,
 		Args: cobra.NoArgs,
 	}
 	find, confirm := addTeardownFlags(command), addConfirmation(command)
@@ -55,7 +62,7 @@ and /usr/local/bin/appliance. Your own addons, drop-ins and image archives stay.
 		}
 		step := teardown.Clear
 		if !*keepData {
-			if err := confirm(opts, ", and "+config.DefaultFile); err != nil {
+			if err := confirm(opts, c, ", and "+config.DefaultFile); err != nil {
 				return err
 			}
 			step = teardown.Reset
@@ -66,6 +73,7 @@ and /usr/local/bin/appliance. Your own addons, drop-ins and image archives stay.
 		if err := service.RemoveUnits(command.Context(), opts); err != nil || *keepData {
 			return err
 		}
+		sayCopies(opts, c)
 		return service.RemoveRest(opts, c.Addons.Dir)
 	}
 	return command
@@ -81,14 +89,29 @@ func takeDown(ctx context.Context, opts teardown.Options, step func(context.Cont
 	return step(ctx, opts)
 }
 
+// copies lists the backups, which a reset never deletes: they are the way back from one.
+func copies(opts teardown.Options, c config.Config) string {
+	return strings.Join(snapshot.ShelfOf(opts.Dir, c.Snapshots).Copies(opts.Dir), ", ")
+}
+
+func sayCopies(opts teardown.Options, c config.Config) {
+	if places := copies(opts, c); places != "" {
+		opts.Say("kept copies of the cluster's data and keys in %s; delete those before the machine changes hands", places)
+	}
+}
+
 // addConfirmation gives what asks before the data is deleted.
-func addConfirmation(command *cobra.Command) func(opts teardown.Options, more string) error {
+func addConfirmation(command *cobra.Command) func(opts teardown.Options, c config.Config, more string) error {
 	yes := command.Flags().BoolP("yes", "y", false, "don't ask")
-	return func(opts teardown.Options, more string) error {
+	return func(opts teardown.Options, c config.Config, more string) error {
 		if _, err := opts.Dir.Made(); err != nil || *yes {
 			return err
 		}
-		command.PrintErrf("This deletes the cluster's data and keys in %s, every container with its logs and emptyDirs%s.\nGo on? [y/N] ", opts.Dir, more)
+		command.PrintErrf("This deletes the cluster's data and keys in %s, every container with its logs and emptyDirs%s.\n", opts.Dir, more)
+		if places := copies(opts, c); places != "" {
+			command.PrintErrf("Copies of the data and keys stay in %s.\n", terminal.Printable(places))
+		}
+		command.PrintErr("Go on? [y/N] ")
 		answer, _ := bufio.NewReader(io.LimitReader(command.InOrStdin(), 100)).ReadString('\n') // no answer is a no
 		if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
 			command.PrintErrln()

@@ -34,8 +34,9 @@ func snapshotSaveCommand() *cobra.Command {
 		Use:   "save [FILE]",
 		Short: "Have the running server save a snapshot",
 		Long: `Have the running server save etcd's data, the CAs and keys, the configuration and
-the addons into one file. Whoever can read it has the cluster. Without FILE, it goes
-beside the scheduled ones, and is never removed.`,
+the addons into one file. Whoever can read it has the cluster, so a disk that keeps
+no file modes, such as a FAT stick, takes only an encrypted one. Without FILE, it
+goes beside the scheduled ones, and is never removed.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags := config.AddFlags(command.Flags(), "data-dir", "etcd-snapshot-passphrase-file")
@@ -73,8 +74,8 @@ func (s savedSnapshot) String() string {
 	if s.Uploaded != "" {
 		text += "uploaded to " + s.Uploaded + "\n"
 	}
-	for _, path := range s.TooLarge {
-		text += "left out " + terminal.Printable(path) + ", which is too large for a config file or an addon\n"
+	for _, path := range s.LeftOut {
+		text += "left out " + snapshot.DescribeLeftOut(terminal.Printable(path)) + "\n"
 	}
 	return text
 }

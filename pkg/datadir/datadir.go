@@ -65,6 +65,9 @@ func (d Dir) Storage() string { return d.join("storage") }
 // Snapshots is where they go by default.
 func (d Dir) Snapshots() string { return d.join("snapshots") }
 
+// PlainSnapshots takes those that are not encrypted while their own directory keeps no file modes.
+func (d Dir) PlainSnapshots() string { return d.join("plain-snapshots") }
+
 // Replaced has a directory for each restore, with what was there before it.
 func (d Dir) Replaced() string { return d.join("replaced") }
 

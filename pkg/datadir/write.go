@@ -57,7 +57,12 @@ func replace(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(write(temp), temp.Chmod(mode), temp.Sync(), temp.Close()); err == nil {
+	err = write(temp)
+	// It was made with 0600, and a file system that has no modes may refuse any change.
+	if unchanged := temp.Chmod(mode); mode != 0o600 {
+		err = errors.Join(err, unchanged)
+	}
+	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
+	"appliance/pkg/node/registries"
 	"appliance/pkg/snapshot"
 )
 
@@ -23,6 +24,18 @@ func notSaved(c config.Config) []string {
 	return []string{c.WriteKubeconfig, c.DataDir, c.Snapshots.Dir}
 }
 
+// namedFiles are those that the options and the registries' file name.
+func (s *server) namedFiles() []string {
+	paths := s.config.NamedFiles()
+	file, _ := s.config.Node.ReadRegistries() // the node tells of its mistakes
+	known, _ := registries.Parse(file)
+	for _, host := range known.Configs {
+		paths = append(paths, string(host.TLS.CA), string(host.TLS.Cert), string(host.TLS.Key))
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
+}
+
 func (s *server) runSnapshots(ctx context.Context, h *lifecycle.Handle) error {
 	c := s.config
 	places := []string{filepath.Dir(config.DefaultFile), c.Addons.Dir, c.Node.DropInDir, c.Node.PrivateRegistry}
@@ -32,7 +45,7 @@ func (s *server) runSnapshots(ctx context.Context, h *lifecycle.Handle) error {
 	slices.Sort(places)
 	opts := snapshot.Options{
 		Source: snapshot.Source{
-			Dir: s.dir, Server: s.id, Node: s.machine.name, Places: slices.Compact(places), Skip: notSaved(c),
+			Dir: s.dir, Server: s.id, Node: s.machine.name, Places: slices.Compact(places), Skip: notSaved(c), Named: s.namedFiles,
 			View: func(ctx context.Context, use func(snapshot.Database) error) error {
 				return s.member.View(ctx, func(revision, size int64, write func(io.Writer) error) error {
 					return use(snapshot.Database{Revision: revision, Size: size, Write: write})

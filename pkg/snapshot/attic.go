@@ -6,17 +6,21 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
 	"appliance/pkg/datadir"
 )
 
+// besideMark is in the name of what was replaced on another disk.
+const besideMark = ".replaced-"
+
 // attic is the directory that keeps what one restore replaces.
 type attic string
 
 func newAttic(dir datadir.Dir) (attic, error) {
-	if err := datadir.MakeDir(dir.Replaced(), 0o700); err != nil {
+	if err := checkPrivate(dir.Replaced()); err != nil {
 		return "", err
 	}
 	path, err := os.MkdirTemp(dir.Replaced(), time.Now().UTC().Format(timeLayout)+"-")
@@ -37,8 +41,10 @@ func (a attic) copyIn(path string) error {
 	if _, err := os.Stat(path); leadsNowhere(err) {
 		return nil
 	}
-	return copyFile(path, filepath.Join(string(a), filesPrefix, path))
+	return copyFile(path, a.placeOf(path))
 }
+
+func (a attic) placeOf(path string) string { return filepath.Join(string(a), filesPrefix, path) }
 
 // moveIn keeps a part of the data directory, if it is there. What is on another disk stays on that, and gets a link.
 func (a attic) moveIn(path, name string) error {
@@ -53,11 +59,22 @@ func (a attic) moveIn(path, name string) error {
 	if !errors.Is(err, syscall.EXDEV) {
 		return err
 	}
-	beside := path + ".replaced-" + filepath.Base(string(a))
+	beside := path + besideMark + filepath.Base(string(a))
 	if err := move(path, beside); err != nil {
 		return err
 	}
 	return os.Symlink(beside, to)
+}
+
+// replacedBeside lists the databases that restores have left on etcd's own disk.
+func replacedBeside(dir datadir.Dir) (paths []string) {
+	entries, _ := os.ReadDir(dir.Etcd()) // it may be missing
+	for _, entry := range entries {
+		if strings.Contains(entry.Name(), besideMark) {
+			paths = append(paths, filepath.Join(dir.Etcd(), entry.Name()))
+		}
+	}
+	return paths
 }
 
 func move(from, to string) error {

@@ -14,7 +14,6 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"appliance/pkg/config"
-	"appliance/pkg/datadir"
 	"appliance/pkg/snapshot/archive"
 	"appliance/pkg/textfile"
 )
@@ -106,9 +105,6 @@ func (b bucket) remove(ctx context.Context, name string) error {
 
 // download gives a file with no name on dir's disk, as /tmp may be in memory.
 func (b bucket) download(ctx context.Context, key, dir string) (*os.File, error) {
-	if err := datadir.MakeDir(dir, 0o700); err != nil {
-		return nil, err
-	}
 	file, err := os.CreateTemp(dir, ".download-")
 	if err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package snapshot
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,8 +31,8 @@ const (
 	// lookEvery bounds a sleep, which counts neither a clock that is set nor a machine's own sleep.
 	lookEvery  = time.Minute
 	retryAfter = 5 * time.Minute
-	// keptUpgrades is how many of those from before an upgrade stay.
-	keptUpgrades = 3
+
+	maxLeftOutWarnings = 5
 )
 
 // Request asks for a snapshot.
@@ -60,6 +59,11 @@ type keeper struct {
 	// work is held by whoever writes or removes snapshots.
 	work    sync.Mutex
 	trouble atomic.Pointer[string]
+	leftOut atomic.Pointer[[]string]
+	// lastTaken is the last scheduled snapshot of this run.
+	lastTaken atomic.Pointer[Info]
+	// diverted says that they go to the shelf's fallback.
+	diverted atomic.Bool
 }
 
 // Run is the component. The cluster works without snapshots, so their failure is a warning.
@@ -73,7 +77,13 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	})
 	status.Accept(k.Socket, RouteList, func(ctx context.Context, _ struct{}) (Listing, error) { return k.Shelf.List(ctx), nil })
 	k.Socket.Warn(k.warnings)
+	// A slow disk must not hold up the start.
+	h.Ready()
+	k.survey()
 	if k.Schedule == "" {
+		if err := k.movePlain(); err != nil {
+			k.trouble.Store(new(err.Error()))
+		}
 		return h.Idle(ctx, "none is scheduled")
 	}
 	last, unsent := k.lastScheduled(), true
@@ -87,7 +97,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 					last = time.Now()
 				}
 			}
-			err = cmp.Or(err, k.mirror(ctx))
+			err = cmp.Or(err, k.mirror(ctx), k.movePlain())
 			if unsent = err != nil; unsent && ctx.Err() == nil {
 				h.Log.WithError(err).Warn("a scheduled snapshot has failed")
 				retry = time.Now().Add(min(retryAfter, time.Until(k.Schedule.Next(time.Now()))))
@@ -105,11 +115,31 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	return nil
 }
 
-func (k *keeper) warnings() []string {
+func (k *keeper) warnings() (all []string) {
 	if trouble := k.trouble.Load(); trouble != nil {
-		return []string{*trouble}
+		all = append(all, *trouble)
 	}
-	return nil
+	if k.diverted.Load() {
+		all = append(all, fmt.Sprintf("snapshots go to %s, not to %s: %v; set etcd-snapshot-passphrase-file", k.Shelf.Fallback, k.Shelf.Dir, datadir.ErrNotPrivate))
+	}
+	var leftOut []string
+	if paths := k.leftOut.Load(); paths != nil {
+		leftOut = slices.DeleteFunc(slices.Clone(*paths), func(path string) bool { return !isLeftOut(path) })
+	}
+	for _, path := range leftOut[:min(len(leftOut), maxLeftOutWarnings)] {
+		all = append(all, "snapshots leave out "+DescribeLeftOut(path)+"; split it, or move it elsewhere")
+	}
+	return all
+}
+
+// survey finds at the start what the next snapshot would, so that the warnings outlast a restart.
+func (k *keeper) survey() {
+	if found, _, err := k.Source.inventory(); err == nil {
+		k.leftOut.Store(&found.leftOut)
+	}
+	if _, err := os.Stat(k.Shelf.Dir); err == nil && k.Shelf.PassphraseFile == "" {
+		_, _ = k.dirFor(Scheduled, k.Shelf.Dir, "") // the next snapshot tells of a failure
+	}
 }
 
 // lastScheduled falls back on the cluster's beginning, so a machine that is off at each scheduled time catches up.
@@ -162,26 +192,25 @@ func (k *keeper) take(ctx context.Context, asked Request) (Saved, error) {
 	k.work.Lock()
 	defer k.work.Unlock()
 	defer debug.FreeOSMemory() // an idle server would hold the encoder's and scrypt's for minutes
-	removeUnfinished(k.Shelf.Dir)
+	for _, shelf := range k.Shelf.dirs() {
+		removeUnfinished(shelf)
+	}
+	if dir, err = k.dirFor(asked.Kind, dir, passphrase); err != nil {
+		return Saved{}, err
+	}
 	saved, err := k.Source.save(ctx, asked.Kind, passphrase, func(own string) string { return filepath.Join(dir, cmp.Or(name, own)) })
-	if err != nil || asked.Kind == Manual {
+	if err != nil {
 		return saved, err
 	}
-	all, err := k.Shelf.local()
-	kept := k.Retention
-	if asked.Kind == Upgrade {
-		kept = keptUpgrades
+	k.leftOut.Store(&saved.LeftOut)
+	if asked.Kind == Manual {
+		return saved, nil
 	}
-	for _, old := range beyond(series(all, asked.Kind, k.Source.Server), kept) {
-		// A data directory that was put back from a copy has an earlier revision.
-		if old.Name != saved.Name {
-			err = errors.Join(err, datadir.Remove(old.Location))
-		}
+	if asked.Kind == Scheduled {
+		k.lastTaken.Store(&saved.Info)
 	}
-	return saved, err
+	return saved, k.prune(asked.Kind, saved.Info)
 }
-
-func beyond(all []Info, kept int) []Info { return all[min(len(all), kept):] }
 
 func mayReplace(path string, info os.FileInfo) bool {
 	if !info.Mode().IsRegular() {
@@ -203,31 +232,4 @@ func removeUnfinished(dir string) {
 			_ = os.Remove(filepath.Join(dir, entry.Name())) // the next one tries again
 		}
 	}
-}
-
-// mirror uploads the newest scheduled snapshot, unless the bucket has it, and then removes the oldest there.
-func (k *keeper) mirror(ctx context.Context) error {
-	all, err := k.Shelf.local()
-	own, remote := series(all, Scheduled, k.Source.Server), bucket{k.Shelf.S3}
-	if err != nil || !remote.On || len(own) == 0 {
-		return err
-	}
-	there, err := remote.list(ctx)
-	if err != nil {
-		return err
-	}
-	if newest := own[0]; !slices.ContainsFunc(there, func(i Info) bool { return i.Name == newest.Name }) {
-		if err := remote.upload(ctx, newest); errors.Is(err, errPlain) {
-			return nil // it is from before S3 was set up
-		} else if err != nil {
-			return err
-		}
-		there = append(there, newest)
-	}
-	for _, old := range beyond(series(there, Scheduled, k.Source.Server), k.Retention) {
-		if err := remote.remove(ctx, old.Name); err != nil {
-			return err
-		}
-	}
-	return nil
 }

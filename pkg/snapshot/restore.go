@@ -16,7 +16,6 @@ import (
 
 	"appliance/pkg/datadir"
 	"appliance/pkg/snapshot/archive"
-	"appliance/pkg/textfile"
 	"appliance/pkg/version"
 )
 
@@ -79,15 +78,13 @@ func (v Verified) size(name string) int64 {
 
 func (v Verified) isForeign(e archive.Entry) bool {
 	if e.Name == databaseName {
-		return false
+		return e.Link != ""
 	}
 	if name, isData := strings.CutPrefix(e.Name, dataPrefix); isData {
-		return e.Size > maxFileSize || !strings.HasPrefix(name, "pki/") && !slices.Contains(datadir.Records(), name)
+		return e.Size > maxFileSize || e.Link != "" || !strings.HasPrefix(name, "pki/") && !slices.Contains(datadir.Records(), name)
 	}
-	return e.Size > maxFileSize || !slices.ContainsFunc(v.Places, func(place string) bool { return isWithin(e.Name, filesPrefix+place) })
+	return e.Size > maxFileSize || !slices.ContainsFunc(slices.Concat(v.Places, v.Named), func(place string) bool { return isWithin(e.Name, filesPrefix+place) })
 }
-
-func isWithin(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
 
 func (v Verified) each(visit func(archive.Entry, io.Reader) error) error {
 	if _, err := v.file.Seek(0, io.SeekStart); err != nil {
@@ -125,9 +122,10 @@ func (v Verified) Restore(to Target) (replaced string, err error) {
 	}
 
 	old, err := newAttic(to.Dir)
-	if err == nil {
-		err = datadir.WriteFile(to.Dir.Restoring(), nil, 0o644)
+	if err != nil {
+		return "", fmt.Errorf("%w; nothing was changed", err)
 	}
+	err = datadir.WriteFile(to.Dir.Restoring(), nil, 0o644)
 	if err == nil && !to.KeepConfig {
 		if err = v.restoreFiles(to, staging, old); err != nil {
 			err = fmt.Errorf("%w; mend that, or add --keep-config", err)
@@ -167,6 +165,11 @@ func (v Verified) stage(to Target, staging string) error {
 	if err := errors.Join(datadir.MakeDir(to.Dir.Etcd(), 0o700), os.RemoveAll(staging), os.Mkdir(staging, 0o700)); err != nil {
 		return err
 	}
+	for _, dir := range []string{string(to.Dir), staging} {
+		if err := datadir.CheckPrivate(dir); err != nil {
+			return fmt.Errorf("%w; choose another --data-dir", err)
+		}
+	}
 	// The database is there twice for a while, beside a log of 64 MiB.
 	need := v.size(databaseName) + 80<<20
 	for _, e := range v.entries {
@@ -176,6 +179,9 @@ func (v Verified) stage(to Target, staging string) error {
 		return cmp.Or(err, fmt.Errorf("%s has %d MiB free, and the restore needs %d; make room", to.Dir.Etcd(), free>>20, need>>20))
 	}
 	if err := v.each(func(e archive.Entry, content io.Reader) error {
+		if e.Link != "" {
+			return nil
+		}
 		return datadir.WriteFrom(filepath.Join(staging, e.Name), e.Mode, func(out io.Writer) error {
 			_, err := io.Copy(out, content)
 			return err
@@ -184,50 +190,6 @@ func (v Verified) stage(to Target, staging string) error {
 		return err
 	}
 	return to.MakeMember(filepath.Join(staging, databaseName), filepath.Join(staging, "etcd"), v.Server, bump(v.Created, time.Now()))
-}
-
-// restoreFiles writes through links, and leaves alone each file that is right.
-func (v Verified) restoreFiles(to Target, staging string, old attic) error {
-	present, _, err := walk(v.Places, to.Skip)
-	if err != nil {
-		return err
-	}
-	wanted := map[string]bool{}
-	for _, e := range v.entries {
-		path, isFile := strings.CutPrefix(e.Name, filesPrefix)
-		if !isFile {
-			continue
-		}
-		wanted[path] = true
-		content, err := os.ReadFile(filepath.Join(staging, e.Name))
-		if err != nil {
-			return err
-		}
-		if now, err := textfile.Read(path, maxFileSize); err == nil && slices.Equal(now, content) {
-			continue
-		}
-		if err := old.copyIn(path); err != nil {
-			return err
-		}
-		linked, _ := filepath.EvalSymlinks(path) // it may not be there
-		if err := datadir.WriteFile(cmp.Or(linked, path), content, e.Mode); err != nil {
-			return err
-		}
-		to.Say("restored %s", path)
-	}
-	for _, f := range present {
-		if wanted[f.path] {
-			continue
-		}
-		if err := old.copyIn(f.path); err != nil {
-			return err
-		}
-		if err := datadir.Remove(f.path); err != nil {
-			return err
-		}
-		to.Say("put aside %s, which is not in the snapshot", f.path)
-	}
-	return nil
 }
 
 func restoreData(dir datadir.Dir, staging string, old attic) error {

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"appliance/pkg/config"
 	"appliance/pkg/datadir"
 )
@@ -41,6 +43,9 @@ type Info struct {
 	Location string    `json:"location"`
 	Size     int64     `json:"size"`
 	Created  time.Time `json:"created"`
+
+	// stored is the file's modification time, or the storage's own time of the upload.
+	stored time.Time
 }
 
 // label is what the name of a snapshot tells.
@@ -72,29 +77,29 @@ func labelOf(name string) label {
 }
 
 func describe(name, location string, size int64, modified time.Time) Info {
-	return Info{name, location, size, cmp.Or(labelOf(name).created, modified)}
-}
-
-// series picks one server's snapshots of a kind, newest first. They go by etcd's revision,
-// which only grows, even with a wrong clock and across a restore.
-func series(all []Info, kind Kind, server string) []Info {
-	own := slices.DeleteFunc(slices.Clone(all), func(i Info) bool { l := labelOf(i.Name); return l.kind != kind || l.server != server })
-	slices.SortFunc(own, func(a, b Info) int {
-		return cmp.Or(cmp.Compare(labelOf(b.Name).revision, labelOf(a.Name).revision), b.Created.Compare(a.Created))
-	})
-	return own
+	return Info{name, location, size, cmp.Or(labelOf(name).created, modified), modified}
 }
 
 // Shelf is where a server's snapshots are.
 type Shelf struct {
-	Dir            string
+	Dir string
+	// Fallback takes the plain ones while mode 0600 doesn't hold in Dir.
+	Fallback       string
 	PassphraseFile string
 	S3             config.S3
 }
 
 // ShelfOf is the one that the options describe.
 func ShelfOf(dir datadir.Dir, options config.Snapshots) Shelf {
-	return Shelf{cmp.Or(options.Dir, dir.Snapshots()), options.PassphraseFile, options.S3}
+	return Shelf{cmp.Or(options.Dir, dir.Snapshots()), dir.PlainSnapshots(), options.PassphraseFile, options.S3}
+}
+
+// dirs leaves out a fallback that is not in use, or is not this user's to read.
+func (s Shelf) dirs() []string {
+	if s.Fallback == s.Dir || unix.Access(s.Fallback, unix.R_OK) != nil {
+		return []string{s.Dir}
+	}
+	return []string{s.Dir, s.Fallback}
 }
 
 // Listing is the snapshots, oldest first.
@@ -120,12 +125,20 @@ func (s Shelf) List(ctx context.Context) Listing {
 }
 
 func (s Shelf) local() (all []Info, err error) {
-	entries, err := os.ReadDir(s.Dir)
+	for _, dir := range s.dirs() {
+		found, unread := listDir(dir)
+		all, err = append(all, found...), errors.Join(err, unread)
+	}
+	return all, err
+}
+
+func listDir(dir string) (all []Info, err error) {
+	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		path := filepath.Join(s.Dir, entry.Name())
+		path := filepath.Join(dir, entry.Name())
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && isSnapshot(entry.Name()) {
 			all = append(all, describe(entry.Name(), path, info.Size(), info.ModTime()))
 		}
@@ -142,16 +155,30 @@ func (s Shelf) Open(ctx context.Context, name string) (*os.File, error) {
 	remote := bucket{s.S3}
 	if strings.HasPrefix(name, "s3://") {
 		remote.Bucket, name, _ = strings.Cut(strings.TrimPrefix(name, "s3://"), "/")
-		return remote.download(ctx, name, s.Dir)
+		return s.download(ctx, remote, name)
 	}
 	file, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) && name == filepath.Base(name) {
-		if file, err = os.Open(filepath.Join(s.Dir, name)); errors.Is(err, fs.ErrNotExist) && s.S3.On {
-			return remote.download(ctx, remote.key(name), s.Dir)
+		for _, dir := range s.dirs() {
+			if file, err = os.Open(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+				return file, err
+			}
+		}
+		if s.S3.On {
+			return s.download(ctx, remote, remote.key(name))
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no snapshot %s; give a path, or a name from `appliance snapshot list`", name)
 	}
 	return file, err
+}
+
+// download allows for a plain snapshot that was uploaded by hand.
+func (s Shelf) download(ctx context.Context, remote bucket, key string) (*os.File, error) {
+	dir, err := s.privateDir()
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another --etcd-snapshot-dir for the download", err)
+	}
+	return remote.download(ctx, key, dir)
 }

@@ -18,7 +18,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestRetentionGoesByRevisionAndSparesOthers(t *testing.T) {
+func TestRetentionFallsBackOnTheRevisionAndSparesOthers(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 50 {
 		var all []Info
@@ -75,9 +75,13 @@ func TestWalk(t *testing.T) {
 	for name, target := range map[string]string{"linked": "../outside", "up": ".", "dangling": "nothing", "loop": "loop"} {
 		must(t, os.Symlink(target, filepath.Join(dir, "place", name)))
 	}
-	found, tooLarge, err := walk([]string{dir + "/place", dir + "/place/a", dir + "/missing"}, []string{dir + "/place/skipped"})
+	found, err := walk([]string{dir + "/place", dir + "/place/a", dir + "/missing"}, []string{dir + "/place/skipped"})
 	must(t, err)
-	if got := strings.ReplaceAll(fmt.Sprint(found, tooLarge), dir+"/place/", ""); got != "[{.appliance-id 384} {a 384} {linked/b 384}] [large]" {
+	var listed []string
+	for _, f := range found.files {
+		listed = append(listed, fmt.Sprintf("%s:%o:%s", f.path, f.mode, f.link))
+	}
+	if got := strings.ReplaceAll(fmt.Sprint(listed, found.leftOut), dir+"/place/", ""); got != "[.appliance-id:600: a:600: dangling:777:nothing linked/b:600: loop:777:loop] [large]" {
 		t.Error(got)
 	}
 }

@@ -21,9 +21,12 @@ func TestStopAndReset(t *testing.T) {
 	h.Run("appliance", "status", "--wait")
 	refusal(t, h, "appliance status --wait=node", `no component "node"`)
 	h.Kubectl("create", "configmap", "old")
+	h.Run("appliance", "snapshot", "save")
+	h.Write(dataDir+"/replaced/earlier/pki/cluster-ca.key", "key")
+	const copies = dataDir + "/snapshots, " + dataDir + "/replaced"
 
 	for _, answer := range []string{"", "n\n", "yesterday\n"} {
-		if result := h.Feed(answer, "appliance", "reset"); result.Status != 1 || !strings.Contains(result.Stderr, "keys in "+dataDir) || !h.Status().Ready {
+		if result := h.Feed(answer, "appliance", "reset"); result.Status != 1 || !strings.Contains(result.Stderr, "keys in "+dataDir) || !strings.Contains(result.Stderr, "stay in "+copies) || !h.Status().Ready {
 			t.Fatalf("after %q: %+v", answer, result)
 		}
 	}
@@ -48,7 +51,7 @@ func TestStopAndReset(t *testing.T) {
 		cd `+dataDir+`; ln -s /tmp/volume pki/link; ln -s /tmp/volume audit; touch images/mine.tar`)
 	before := files(t, h, "/tmp/volume")
 	result := h.Feed(" YES\r\n", "appliance", "reset")
-	contains(t, result.Stdout, "kept "+dataDir+"/pki/bound, where something is mounted", "kept in "+dataDir+": etcd, images, pki")
+	contains(t, result.Stdout, "kept "+dataDir+"/pki/bound, where something is mounted", "kept in "+dataDir+": etcd, images, pki", "kept copies of the cluster's data and keys in "+copies)
 	if result.Status != 0 || server.Wait() != 0 || len(before) != 2 || !maps.Equal(before, files(t, h, "/tmp/volume")) {
 		t.Errorf("%+v, and of %v the user has %v", result, before, files(t, h, "/tmp/volume"))
 	}

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	"appliance/pkg/addon"
 	"appliance/pkg/snapshot"
 	"appliance/tests/testhost"
 )
@@ -37,16 +39,23 @@ func TestSnapshotAndRestore(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
 	h.AddLink("eth0", "192.0.2.1/24")
-	h.Write(configFile, "cluster-cidr: 10.52.0.0/16\n")
+	h.Write(configFile, "cluster-cidr: 10.52.0.0/16\naudit-policy-file: /var/lib/policy.yaml\n")
+	h.Write("/var/lib/policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: None}]\n")
 	h.Write("/var/lib/linked.yaml", configMap("addon", "saved"))
-	h.Run("sh", "-ec", "mkdir "+addonDir+"; ln -s /var/lib/linked.yaml "+addonDir)
+	h.Run("sh", "-ec", "mkdir "+addonDir+"; ln -s /var/lib/linked.yaml /var/lib/unmounted "+addonDir)
+	h.Write(addonDir+"large.yaml", configMap("large", "saved")+strings.Repeat("#"+strings.Repeat(" ", 1022)+"\n", 17<<10))
+	h.Write(addonDir+"huge.yaml", configMap("huge", "saved"))
 	server := h.Boot()
+	awaitValue(t, h, "large", "saved")
+	awaitValue(t, h, "huge", "saved")
+	h.Run("truncate", "--size=65M", addonDir+"huge.yaml")
 	agent := applicant(t, h, "agent", createToken(h))
 	ask(t, agent)
 	agent.HasJoined, agent.Token.Secret = true, ""
 	h.Run(inSystem("create secret generic kept --from-literal=key=value")...)
 	refusal(t, h, "appliance snapshot save "+configFile, "exists, and is no snapshot")
-	contains(t, h.Run("sh", "-ec", "appliance snapshot save "+savedFile+"; appliance snapshot save "+savedFile+"; stat -c 'mode %a' "+savedFile), "saved "+savedFile, "mode 600")
+	contains(t, h.Run("sh", "-ec", "appliance snapshot save "+savedFile+"; appliance snapshot save "+savedFile+"; stat -c 'mode %a' "+savedFile), "saved "+savedFile, "mode 600", "left out "+addonDir+"huge.yaml")
+	awaitWarning(t, h, "snapshots leave out "+addonDir+"huge.yaml", true)
 	whole := string(h.Read(savedFile))
 
 	h.Run(inSystem("create configmap later")...)
@@ -73,11 +82,15 @@ func TestSnapshotAndRestore(t *testing.T) {
 	refused(t, h, nil, "a restore into", "was cut short")
 	h.Run("umount", addonDir)
 
-	contains(t, h.Run("appliance", "snapshot", "restore", savedFile), "put aside "+addonDir+"later.yaml", "what was here before is in")
+	// A file that an option names may be another program's too.
+	h.Write("/var/lib/policy.yaml", string(h.Read("/var/lib/policy.yaml"))+"# renewed\n")
+	contains(t, h.Run("appliance", "snapshot", "restore", savedFile), "put aside "+addonDir+"later.yaml", "kept /var/lib/policy.yaml", "what was here before is in")
 	contains(t, h.Run("sh", "-ec", "test -L "+addonDir+"linked.yaml; cd "+dataDir+"/replaced; ls */etcd/member/snap/db */pki/cluster-ca.key; cat */files/etc/appliance/addons/*"), "changed", "later-addon")
 	isRestored := func(h *testhost.Host) {
 		t.Helper()
 		h.Boot()
+		awaitAddon(t, h, "large.yaml", addon.Applied)
+		awaitAddon(t, h, "unmounted", addon.Failed, "a link to")
 		wantField(t, h, "secret kept", ".data.key", "dmFsdWU=")
 		wantField(t, h, "configmap addon", ".data.key", "saved")
 		wantField(t, h, "configmap later later-addon", ".items", "")
@@ -102,13 +115,24 @@ func TestSnapshotAndRestore(t *testing.T) {
 	isRestored(other)
 	contains(t, other.Kubectl("get", "endpointslices", "kubernetes"), "198.51.100.9")
 	other.Kubectl("--tls-server-name=replacement", "get", "nodes")
+
+	// The objects of the file that was left out stay, while pruning works for the others.
+	awaitAddon(t, other, "huge.yaml", addon.Removed, "another directory")
+	remove(t, other, "large.yaml")
+	awaitGone(t, other, "configmap large")
+	wantField(t, other, "configmap huge", ".data.key", "saved")
 }
 
 func TestScheduledSnapshots(t *testing.T) {
 	t.Parallel()
 	const phrase = "/var/lib/passphrase"
 	h := testhost.New(t)
+	h.Write(configFile, "etcd-s3-access-key: access\netcd-s3-secret-key: hush\n")
+	h.Write(configFile+".d/open.yaml", "debug: false\n")
 	server := h.Boot("--etcd-snapshot-schedule-cron=@every 3s", "--etcd-snapshot-retention=2", "--etcd-snapshot-dir=/var/lib/elsewhere", "--etcd-snapshot-passphrase-file="+phrase)
+	if modes := h.Run("stat", "-c", "%a", configFile, configFile+".d/open.yaml"); modes != "600\n644\n" {
+		t.Errorf("a config file with a secret and one without have the modes %q", modes)
+	}
 	awaitWarning(t, h, "a scheduled snapshot has failed", true)
 	h.Write(phrase, "\ufeffopen sesame \r\n\r\n")
 	awaitWarning(t, h, "a scheduled snapshot has failed", false)
@@ -138,12 +162,53 @@ func TestScheduledSnapshots(t *testing.T) {
 	}
 }
 
+func TestSnapshotsOnAFATStick(t *testing.T) {
+	t.Parallel()
+	const stick, phrase = "/var/lib/stick", "/var/lib/passphrase"
+	h := testhost.New(t)
+	if _, err := exec.LookPath("fusefat"); err != nil || h.Try("test", "-c", "/dev/fuse").Status != 0 {
+		t.Skip("it needs FUSE, and the fusefat that `make test` installs")
+	}
+	h.Run("sh", "-ec", "mkdir "+stick+"; mkfs.vfat -F 32 -C /var/lib/stick.img 400000")
+	h.Spawn("fusefat", "-f", "-s", "-o", "rw+", "/var/lib/stick.img", stick)
+	h.Until("mountpoint", stick)
+	flags := []string{"--etcd-snapshot-dir=" + stick, "--etcd-snapshot-schedule-cron=@every 3s", "--etcd-snapshot-retention=1000"}
+
+	// The first release wrote plain ones there.
+	const earlier = "scheduled-20260102T030405Z-server-a-7.snapshot"
+	h.Write(dataDir+"/server-id", "server-a\n")
+	h.Write(stick+"/"+earlier, "in the clear")
+	server := h.Boot(flags...)
+	for _, path := range []string{"", stick, stick + "/mine.snapshot"} {
+		refusal(t, h, "appliance snapshot save "+path, "doesn't keep a file's mode", "--etcd-snapshot-passphrase-file")
+	}
+	awaitWarning(t, h, "snapshots go to "+dataDir+"/plain-snapshots", true)
+	server.Await("the earlier one and a new one in the data directory", func() error {
+		if all := snapshots(t, h); len(all) < 2 || all[0].Location != dataDir+"/plain-snapshots/"+earlier {
+			return fmt.Errorf("there are %v", all)
+		}
+		return nil
+	})
+	h.Write(phrase, "open sesame")
+	h.Run("appliance", "snapshot", "save", "--etcd-snapshot-passphrase-file="+phrase, stick+"/mine.snapshot")
+	h.Run("appliance", "snapshot", "verify", "--etcd-snapshot-passphrase-file="+phrase, stick+"/mine.snapshot")
+	stopCleanly(t, h, server)
+	if left := h.Run("ls", "-A", stick); left != "mine.snapshot\n" {
+		t.Errorf("the stick has %s", left)
+	}
+
+	// A restore unpacks the keys on etcd's disk.
+	h.Run("sh", "-ec", "mkdir /var/lib/other; ln -s "+stick+" /var/lib/other/etcd")
+	refusal(t, h, "appliance snapshot restore --data-dir=/var/lib/other --etcd-snapshot-passphrase-file="+phrase+" "+stick+"/mine.snapshot", "doesn't keep a file's mode", "nothing was changed")
+}
+
 // The fixtures were made by the first release of each format. They are never made again.
 func TestEveryFormatOpens(t *testing.T) {
 	t.Parallel()
 	for name, bring := range map[string]string{
 		"data-format-1.tar.gz": "tar -xzf " + savedFile + " -C /var/lib",
 		"format-1.snapshot":    "appliance snapshot restore " + savedFile,
+		"format-2.snapshot":    "appliance snapshot restore " + savedFile + "; test -L " + addonDir + "disk",
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := testhost.New(t)

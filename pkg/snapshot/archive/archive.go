@@ -8,18 +8,24 @@ package archive
 import (
 	"errors"
 	"io/fs"
+	"slices"
 	"time"
 )
 
-// Format is the version that this program writes, and the newest that it reads.
-const Format = 1
+// Format is the newest version. Format 2 may hold links, files over 16 MiB, over 50,000 entries and
+// Manifest.Named. A snapshot with none of those has format 1, so that a release that is rolled back reads it.
+const Format = 2
 
 // The limits of a snapshot.
 const (
-	MaxEntries = 50_000
+	// MaxEntries is above the limit of an addons directory.
+	MaxEntries = 150_000
 	// maxContent is well above etcd's own limit of 8 GiB.
 	maxContent  = 64 << 30
 	maxManifest = 1 << 20
+
+	format1Entries  = 50_000
+	format1FileSize = 16 << 20
 )
 
 const (
@@ -59,6 +65,12 @@ type Manifest struct {
 	Revision int64 `json:"revision"`
 	// Places are the absolute paths of the configuration and the addons.
 	Places []string `json:"places"`
+	// Named are the files outside the Places that options name.
+	Named []string `json:"named,omitempty"`
+	// LeftOut are the files that it couldn't hold. Without ListsLeftOut, it also lacks
+	// any that were over 16 MiB, broken links and charts' hidden files, and doesn't name them.
+	LeftOut      []string `json:"leftOut,omitempty"`
+	ListsLeftOut bool     `json:"listsLeftOut,omitempty"`
 }
 
 // Entry is a file in a snapshot.
@@ -67,4 +79,23 @@ type Entry struct {
 	Name string
 	Mode fs.FileMode
 	Size int64
+	// Link is the target of a symbolic link, which has no content.
+	Link string
+}
+
+// Format is the oldest that can hold the entry as a file of the configuration.
+func (e Entry) Format() int {
+	if e.Link != "" || e.Size > format1FileSize {
+		return 2
+	}
+	return 1
+}
+
+// FormatFor is the oldest format that can hold a manifest and its files, beside the database.
+func FormatFor(m Manifest, files []Entry) int {
+	// The manifest and the database are entries too.
+	if len(m.Named) > 0 || len(files)+2 > format1Entries || slices.ContainsFunc(files, func(e Entry) bool { return e.Format() > 1 }) {
+		return 2
+	}
+	return 1
 }

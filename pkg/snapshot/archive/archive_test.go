@@ -49,7 +49,10 @@ func someFiles(random *rand.Rand, maxSize int) (files []file) {
 			content[j] = byte(random.Uint32())
 		}
 		name := fmt.Sprint("files/", strings.Repeat("long caf\xe9 ", random.IntN(20)), i)
-		files = append(files, file{Entry{name, 0o640, int64(len(content))}, string(content)})
+		files = append(files, file{Entry{Name: name, Mode: 0o640, Size: int64(len(content))}, string(content)})
+		if random.IntN(3) == 0 {
+			files = append(files, file{Entry: Entry{Name: name + " link", Link: "../" + name}})
+		}
 	}
 	return files
 }
@@ -124,6 +127,17 @@ func TestSoundFilesThatAreRefused(t *testing.T) {
 	}
 	if _, _, err := open(bytes.NewReader(pack(t, Manifest{Format: Format + 1}, "")), ""); !strings.Contains(fmt.Sprint(err), "the newer format") {
 		t.Error(err)
+	}
+}
+
+func TestTheOldestFormatThatFitsIsChosen(t *testing.T) {
+	got := []int{
+		FormatFor(Manifest{LeftOut: []string{"/a"}}, []Entry{{Size: 16 << 20}}), FormatFor(Manifest{}, make([]Entry, 49_998)),
+		FormatFor(Manifest{}, []Entry{{Size: 16<<20 + 1}}), FormatFor(Manifest{}, make([]Entry, 49_999)),
+		FormatFor(Manifest{}, []Entry{{Link: "a"}}), FormatFor(Manifest{Named: []string{"/a"}}, nil),
+	}
+	if !slices.Equal(got, []int{1, 1, 2, 2, 2, 2}) {
+		t.Error(got)
 	}
 }
 

@@ -136,10 +136,12 @@ func unpack(in io.Reader, each func(Entry, io.Reader) error) (m Manifest, err er
 		if total += min(header.Size, maxContent+1); count == MaxEntries || total > maxContent {
 			return m, fmt.Errorf("it holds over %d files or %d GiB, so %w", MaxEntries, maxContent>>30, ErrNoSnapshot)
 		}
-		if header.Typeflag != tar.TypeReg || !staysInside(header.Name) {
+		isFile := header.Typeflag == tar.TypeReg && header.Linkname == ""
+		isLink := header.Typeflag == tar.TypeSymlink && header.Linkname != "" && header.Size == 0
+		if !isFile && !isLink || !staysInside(header.Name) {
 			return m, fmt.Errorf("it holds %.200q, so %w", header.Name, ErrNoSnapshot)
 		}
-		if err := each(Entry{header.Name, fs.FileMode(header.Mode).Perm(), header.Size}, files); err != nil {
+		if err := each(Entry{header.Name, fs.FileMode(header.Mode).Perm(), header.Size, header.Linkname}, files); err != nil {
 			return m, err
 		}
 	}

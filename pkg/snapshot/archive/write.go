@@ -48,6 +48,9 @@ func NewWriter(out io.Writer, m Manifest, passphrase string) (w *Writer, err err
 	if err != nil {
 		return nil, err
 	}
+	if len(text) >= maxManifest {
+		return nil, fmt.Errorf("%d files are left out, which is too many to record; move them elsewhere", len(m.LeftOut))
+	}
 	return w, w.AddBytes(Entry{Name: manifestName, Mode: 0o644}, append(text, '\n'))
 }
 
@@ -56,7 +59,11 @@ func (w *Writer) Add(e Entry, write func(io.Writer) error) error {
 	if w.count++; w.count > MaxEntries {
 		return fmt.Errorf("%s would be past the %d files that a snapshot may hold; move some elsewhere", e.Name, MaxEntries)
 	}
-	if err := w.files.WriteHeader(&tar.Header{Name: e.Name, Mode: int64(e.Mode.Perm()), Size: e.Size, ModTime: w.created}); err != nil {
+	header := &tar.Header{Name: e.Name, Mode: int64(e.Mode.Perm()), Size: e.Size, ModTime: w.created}
+	if e.Link != "" {
+		header.Typeflag, header.Linkname = tar.TypeSymlink, e.Link
+	}
+	if err := w.files.WriteHeader(header); err != nil {
 		return err
 	}
 	return write(w.files)
