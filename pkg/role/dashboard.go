@@ -36,7 +36,7 @@ func (s *server) dashboardFacts() http.Handler {
 	c := s.config
 	opts := reporter.Options{
 		Name: s.machine.name, Dir: s.dir, Certificates: func(now time.Time) ([]pki.Info, error) { return Certificates(c, now) },
-		ExternalEtcd: c.Datastore.IsExternal(), SnapshotDir: snapshot.ShelfOf(s.dir, c.Snapshots).Dir, History: &s.history,
+		ExternalEtcd: c.Datastore.IsExternal(), Shelf: snapshot.ShelfOf(s.dir, c.Snapshots), History: &s.history,
 	}
 	if !c.Snapshots.Disabled {
 		opts.Schedule = string(c.Snapshots.Schedule)

@@ -28,7 +28,7 @@ type Options struct {
 	Dir          datadir.Dir
 	Certificates func(now time.Time) ([]pki.Info, error)
 	ExternalEtcd bool
-	SnapshotDir  string
+	Shelf        snapshot.Shelf
 	// Schedule is the snapshots', if they have one.
 	Schedule string
 	History  *History
@@ -124,7 +124,7 @@ func (o Options) addCertificates(s *facts.Server) error {
 
 // addSnapshots leaves S3 alone, which an open page would ask every few seconds.
 func (o Options) addSnapshots(ctx context.Context, s *facts.Server) {
-	listing := snapshot.Shelf{Dir: o.SnapshotDir}.List(ctx)
+	listing := snapshot.Shelf{Dir: o.Shelf.Dir, Fallback: o.Shelf.Fallback}.List(ctx)
 	if s.Snapshots = (facts.Snapshots{Count: len(listing.Snapshots), Schedule: o.Schedule}); s.Snapshots.Count > 0 {
 		s.Snapshots.Last = listing.Snapshots[s.Snapshots.Count-1].Created
 	}
