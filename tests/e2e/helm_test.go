@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,10 +30,12 @@ data: {key: {{ printf "%s %v" .Chart.Version (required "it needs a word" .Values
 	}
 }
 
-func packedChart(t *testing.T, version string) string {
+func packedChart(t *testing.T, version string) string { return packChart(t, chartFiles(version)) }
+
+func packChart(t *testing.T, content map[string]string) string {
 	var archive strings.Builder
 	files := tar.NewWriter(&archive)
-	for name, text := range chartFiles(version) {
+	for name, text := range content {
 		testhost.Must(t, files.WriteHeader(&tar.Header{Name: "note/" + name, Mode: 0o644, Size: int64(len(text))}))
 		_, err := io.WriteString(files, text)
 		testhost.Must(t, err)
@@ -43,6 +46,19 @@ func packedChart(t *testing.T, version string) string {
 
 func inline(t *testing.T, version string) string {
 	return "chartContent: " + base64.StdEncoding.EncodeToString([]byte(packedChart(t, version)))
+}
+
+// inlineTemplate is the chartContent of a chart with one template, and with more files, each a name and a text.
+func inlineTemplate(t *testing.T, template string, more ...string) string {
+	files := map[string]string{"Chart.yaml": "{apiVersion: v2, name: note, version: 1.0.0}", "templates/all.yaml": template}
+	for pair := range slices.Chunk(more, 2) {
+		files[pair[0]] = pair[1]
+	}
+	return "chartContent: " + base64.StdEncoding.EncodeToString([]byte(packChart(t, files)))
+}
+
+func deleteChart(h *testhost.Host, names string) {
+	h.Run(inSystem("delete helmchart "+names, fmt.Sprint("--timeout=", testhost.Patience()))...)
 }
 
 func helmChart(namespace, name, spec string) string {
@@ -72,7 +88,15 @@ func TestHelm(t *testing.T) {
 		{"a repository", l.chartRepository},
 		{"an OCI registry", l.chartRegistry},
 		{"outside kube-system", chartsOfOtherNamespaces},
+		{"data outlives a release", dataOutlivesARelease},
+		{"the prune annotation", pruneAnnotationDeletesData},
+		{"a failed install is installed again", failedInstallIsInstalledAgain},
+		{"a corrected chart replaces a failed install", correctedChartReplacesFailedInstall},
+		{"charts that wait", waitingChartsBlockNothing},
+		{"the time limit", endlessTemplateIsEnded},
+		{"the memory limit", hugeTemplateIsEnded},
 		{"a restart changes no release", restartChangesNoRelease},
+		{"an install that a crash interrupted", interruptedInstallIsInstalledAgain},
 	})
 }
 
@@ -99,7 +123,7 @@ func releaseFollowsItsObjects(t *testing.T, h *testhost.Host) {
 	awaitValue(t, h, "inline", "2.0.0 a,b")
 	awaitChart(t, h, "inline", "True", "")
 
-	h.Run(inSystem("delete helmchart inline", fmt.Sprint("--timeout=", testhost.Patience()))...)
+	deleteChart(h, "inline")
 	awaitGone(t, h, "configmap/inline")
 	wantField(t, h, "secrets -l owner=helm", ".items[*].metadata.name", "")
 }

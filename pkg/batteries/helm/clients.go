@@ -1,9 +1,6 @@
 package helm
 
 import (
-	"context"
-	"net/http"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
@@ -21,10 +18,7 @@ type clients struct {
 	mapper    meta.RESTMapper
 }
 
-// newClients gives some that work until ctx ends. Helm goes on writing after its own context has.
-func newClients(ctx context.Context, access *rest.Config, namespace string) (clients, error) {
-	access = rest.CopyConfig(access)
-	access.Wrap(func(next http.RoundTripper) http.RoundTripper { return until{ctx.Err, next} })
+func newClients(access *rest.Config, namespace string) (clients, error) {
 	uncached, err := discovery.NewDiscoveryClientForConfig(access)
 	cached := memory.NewMemCacheClient(uncached)
 	return clients{access, namespace, cached, restmapper.NewDeferredDiscoveryRESTMapper(cached)}, err
@@ -40,16 +34,4 @@ func (c clients) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error)
 // ToRawKubeConfigLoader is asked only for the namespace.
 func (c clients) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: c.namespace}})
-}
-
-type until struct {
-	ended func() error
-	next  http.RoundTripper
-}
-
-func (u until) RoundTrip(r *http.Request) (*http.Response, error) {
-	if err := u.ended(); err != nil {
-		return nil, err
-	}
-	return u.next.RoundTrip(r)
 }

@@ -21,7 +21,6 @@ import (
 )
 
 const (
-	atOnce     = 4
 	firstRetry = 2 * time.Second
 	lastRetry  = 10 * time.Minute
 
@@ -42,15 +41,16 @@ type controller struct {
 	defined  types.UID
 	isOurs   bool
 	progress map[types.UID]*progress
-	running  int
+	slots    chan struct{}
 }
 
 // progress is how far one HelmChart has come.
 type progress struct {
-	// stamp changes with all that the last job was given.
+	// stamp changes with all that the last job was given. It is empty if that job was cancelled.
 	stamp string
-	// outcome is not nil while a job runs.
+	// outcome is not nil while a job runs, which cancel ends.
 	outcome chan error
+	cancel  context.CancelFunc
 	failure error
 	pause   time.Duration
 	retry   time.Time
@@ -116,28 +116,38 @@ func (c *controller) pass(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// collect takes in the jobs that have ended.
+// finish takes in a job's outcome, and sets the time of the next attempt.
+func (p *progress) finish(outcome error) {
+	p.outcome, p.failure, p.pause = nil, outcome, min(max(2*p.pause, firstRetry), lastRetry)
+	if cause, _ := errors.AsType[failure](outcome); cause.costly {
+		p.pause = lastRetry
+	}
+	if p.stamp == "" {
+		p.failure = nil
+	}
+	p.retry = time.Now().Add(p.pause)
+}
+
+// collect takes in the jobs that have ended, and cancels those whose HelmChart is gone.
 func (c *controller) collect(charts []*unstructured.Unstructured) {
 	kept := map[types.UID]*progress{}
-	for uid, p := range c.progress {
-		select {
-		case p.failure = <-p.outcome:
-			p.outcome, p.pause = nil, min(max(2*p.pause, firstRetry), lastRetry)
-			p.retry = time.Now().Add(p.pause)
-			c.running--
-		default:
-		}
-		if p.outcome != nil {
-			kept[uid] = p
-		}
-	}
 	for _, chart := range charts {
 		kept[chart.GetUID()] = cmp.Or(c.progress[chart.GetUID()], &progress{})
+	}
+	for uid, p := range c.progress {
+		select {
+		case outcome := <-p.outcome:
+			p.finish(outcome)
+		default:
+		}
+		if p.outcome != nil && kept[uid] == nil {
+			p.cancel()
+		}
 	}
 	c.progress = kept
 }
 
-// advance starts a job if one is due, and gives the files that the chart depends on.
+// advance starts a job if one is due, or cancels one that is outdated. It returns the files that the chart depends on.
 func (c *controller) advance(ctx context.Context, object *unstructured.Unstructured, p *progress) (paths []string) {
 	chart, damaged := decode(object)
 	config, err := decode(c.configs.Get(object.GetNamespace(), object.GetName()))
@@ -146,7 +156,7 @@ func (c *controller) advance(ctx context.Context, object *unstructured.Unstructu
 		p.failure = err
 		return nil
 	}
-	stamp := fmt.Sprint(o.Generation, o.DeletionTimestamp != nil, config.UID, config.Generation)
+	stamp := fmt.Sprint(o.Generation, " ", config.UID, " ", config.Generation)
 	if path := o.localPath(c.Dir); path != "" && o.isTrusted() {
 		var versions string
 		paths, versions = survey(path)
@@ -163,12 +173,22 @@ func (c *controller) advance(ctx context.Context, object *unstructured.Unstructu
 			stamp += " " + secret.ResourceVersion
 		}
 	}
+	// A chart's files and values often go along with it, which must not interrupt the uninstall.
+	if o.DeletionTimestamp != nil {
+		stamp, err = fmt.Sprint(o.Generation, " deleted"), nil
+	}
+	cause, _ := errors.AsType[failure](p.failure)
 	switch {
-	case err != nil, p.outcome != nil, c.running == atOnce:
+	case err != nil:
+	case p.outcome != nil:
+		if stamp != p.stamp {
+			p.stamp = ""
+			p.cancel()
+		}
 	case stamp != p.stamp:
 		p.stamp, p.pause = stamp, 0
 		c.start(ctx, o, p)
-	case p.failure == nil, errors.Is(p.failure, errAborted):
+	case p.failure == nil, cause.aborted:
 	case time.Now().Before(p.retry):
 		c.loop.WakeIn(time.Until(p.retry))
 	default:
@@ -178,11 +198,12 @@ func (c *controller) advance(ctx context.Context, object *unstructured.Unstructu
 }
 
 func (c *controller) start(ctx context.Context, o order, p *progress) {
+	ctx, cancel := context.WithCancel(ctx)
 	outcome := make(chan error, 1)
-	p.outcome = outcome
-	c.running++
+	p.outcome, p.cancel = outcome, cancel
 	c.loop.Go(func() {
-		outcome <- (&job{api: c.api, order: o}).run(ctx)
+		defer cancel()
+		outcome <- (&supervisor{api: c.api, order: o, slots: c.slots}).run(ctx)
 		c.loop.Wake()
 	})
 }

@@ -1,5 +1,8 @@
 // Package helm installs, upgrades and uninstalls what k3s's HelmChart and
 // HelmChartConfig objects ask for, with Helm's own code and no pod.
+//
+// The controller starts a supervisor for each chart that has work due. That runs
+// the job in a worker: a child process with limits on memory and time.
 package helm
 
 import (
@@ -8,8 +11,6 @@ import (
 	"slices"
 
 	"github.com/sirupsen/logrus"
-	"helm.sh/helm/v4/pkg/chart/loader/archive"
-	"helm.sh/helm/v4/pkg/kube"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -35,7 +36,7 @@ type Options struct {
 	Domain string
 }
 
-// api is what the controller and its jobs share.
+// api is what the controller, its supervisors and their jobs have in common.
 type api struct {
 	Options
 	typed   kubernetes.Interface
@@ -61,10 +62,9 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err != nil {
 		return err
 	}
-	// With Helm's own name on the fields, its command can take a release over.
-	kube.ManagedFieldsManager, archive.MaxDecompressedChartSize, a.log = "helm", maxUnpacked, h.Log
+	a.log = h.Log
 	c := &controller{
-		api: a, loop: reconcile.New(), files: filewatch.New(), progress: map[types.UID]*progress{},
+		api: a, loop: reconcile.New(), files: filewatch.New(), progress: map[types.UID]*progress{}, slots: make(chan struct{}, busyWorkers),
 		kinds:  a.set(definitionResource(), fields.OneTermEqualSelector("metadata.name", chartsDefinition)),
 		charts: a.set(resource("helmcharts"), fields.Everything()), configs: a.set(resource("helmchartconfigs"), fields.Everything()),
 	}

@@ -6,14 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"helm.sh/helm/v4/pkg/action"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/kube"
 	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
-	"helm.sh/helm/v4/pkg/storage/driver"
 )
 
 const (
@@ -22,24 +20,19 @@ const (
 	maxHistory  = 10
 )
 
-func (j *job) helm(ctx context.Context, namespace string) (*action.Configuration, error) {
-	// Helm's messages quote manifests and values.
-	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
-	clients, err := newClients(ctx, j.access, namespace)
+// helm returns Helm's configuration, and the client in it.
+func (j *job) helm(ctx context.Context, namespace string) (*action.Configuration, *kubeClient, error) {
+	config := action.NewConfiguration()
+	clients, err := newClients(j.access, namespace)
 	if err == nil {
 		err = config.Init(clients, namespace, "secret")
 	}
-	return config, err
-}
-
-// latest gives nil if there is no release.
-func (j *job) latest(config *action.Configuration) (*release.Release, error) {
-	found, err := config.Releases.Last(j.Name)
-	if errors.Is(err, driver.ErrReleaseNotFound) {
-		return nil, nil
+	if err != nil {
+		return nil, nil, err
 	}
-	last, _ := found.(*release.Release)
-	return last, err
+	client := &kubeClient{Client: kube.New(clients), ctx: ctx, job: j, namespace: namespace}
+	config.KubeClient, config.Releases.MaxHistory = client, maxHistory
+	return config, client, nil
 }
 
 func (j *job) deploy(ctx context.Context) error {
@@ -58,18 +51,18 @@ func (j *job) deploy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config, err := j.helm(ctx, j.target())
+	config, client, err := j.helm(ctx, j.target())
 	if err != nil {
 		return err
 	}
-	last, err := j.latest(config)
+	past, err := readHistory(config, j.Name)
 	if err != nil {
 		return err
 	}
-	if last != nil && last.Labels[digestLabel] == digest {
+	if last := past.last(); last != nil && last.Labels[digestLabel] == digest {
 		j.note(last)
 		if last.Info.Status == common.StatusDeployed {
-			return j.claim(ctx)
+			return nil
 		}
 		if last.Info.Status == common.StatusFailed && j.aborts() {
 			return fmt.Errorf("%s; %w", last.Info.Description, errAborted)
@@ -80,44 +73,60 @@ func (j *job) deploy(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := j.claim(ctx); err != nil {
+	if err := client.closeAttempt(config, past.last()); err != nil {
 		return err
 	}
-	err = j.write(ctx, config, last, loaded, values, digest)
-	if last, _ = j.latest(config); last != nil { // the status is only less exact without it
+	j.enterRendering()
+	labels := map[string]string{digestLabel: digest}
+	if past.isInstalled() {
+		current := past.current()
+		client.attempted = client.objectsOf(current[:len(current)-1])
+		err = j.upgrade(ctx, config, past.last(), loaded, values, labels)
+	} else {
+		client.prepareInstall(config, past)
+		err = j.install(ctx, config, loaded, values, labels)
+	}
+	return j.confirm(config, err)
+}
+
+// confirm reads the outcome back, because Helm calls an install a success even if it could not record that.
+func (j *job) confirm(config *action.Configuration, outcome error) error {
+	now, err := readHistory(config, j.Name)
+	last := now.last()
+	if last != nil {
 		j.note(last)
 	}
-	if err == nil {
-		j.log.Infof("deployed revision %d of %s/%s", j.Status.Revision, j.Namespace, j.Name)
+	switch {
+	case outcome != nil:
+		return outcome
+	case err != nil:
+		return err
+	case last == nil || last.Info.Status != common.StatusDeployed:
+		return errors.New("the release could not be recorded as deployed")
 	}
-	return err
+	j.result.Deployed = true
+	return nil
 }
 
 func (j *job) note(r *release.Release) {
-	j.Status.Revision, j.Status.Chart = r.Version, r.Chart.Name()+"-"+r.Chart.Metadata.Version
+	j.result.Revision, j.result.Chart = r.Version, r.Chart.Name()+"-"+r.Chart.Metadata.Version
 }
 
-// write never uninstalls in order to try again, as that would delete claims and their data.
-func (j *job) write(ctx context.Context, config *action.Configuration, last *release.Release, c *chart.Chart, values tree, digest string) error {
-	labels, waits := map[string]string{digestLabel: digest}, []kube.WaitOption{kube.WithWaitContext(ctx)}
-	if last == nil || last.Info.Status == common.StatusUninstalled {
-		install := action.NewInstall(config)
-		install.ReleaseName, install.Namespace, install.CreateNamespace, install.Replace = j.Name, j.target(), j.Spec.CreateNamespace, true
-		install.Timeout, install.WaitStrategy, install.WaitOptions = j.timeout, kube.HookOnlyStrategy, waits
-		install.Labels, install.TakeOwnership, install.ForceConflicts = labels, j.Spec.TakeOwnership, true
-		_, err := install.RunWithContext(ctx, c, values)
-		return err
-	}
-	// Helm would refuse for ever to go on from a run that lost its power.
-	if last.Info.Status.IsPending() || last.Info.Status == common.StatusUninstalling {
-		last.SetStatus(common.StatusFailed, "it was cut short")
-		if err := config.Releases.Update(last); err != nil {
-			return err
-		}
-	}
+// install adopts what an earlier attempt or an earlier release of the name has left. It never uninstalls first:
+// a password that the chart generated would be lost, while the claim that was set up with it stays.
+func (j *job) install(ctx context.Context, config *action.Configuration, c *chart.Chart, values tree, labels map[string]string) error {
+	install := action.NewInstall(config)
+	install.ReleaseName, install.Namespace, install.CreateNamespace, install.Replace = j.Name, j.target(), j.Spec.CreateNamespace, true
+	install.Timeout, install.WaitStrategy = j.timeout, kube.HookOnlyStrategy
+	install.Labels, install.TakeOwnership, install.ForceConflicts = labels, j.Spec.TakeOwnership, true
+	_, err := install.RunWithContext(ctx, c, values)
+	return err
+}
+
+func (j *job) upgrade(ctx context.Context, config *action.Configuration, last *release.Release, c *chart.Chart, values tree, labels map[string]string) error {
 	upgrade := action.NewUpgrade(config)
 	upgrade.Namespace, upgrade.ResetValues, upgrade.MaxHistory = j.target(), true, maxHistory
-	upgrade.Timeout, upgrade.WaitStrategy, upgrade.WaitOptions = j.timeout, kube.HookOnlyStrategy, waits
+	upgrade.Timeout, upgrade.WaitStrategy = j.timeout, kube.HookOnlyStrategy
 	// A release from Helm 3 goes on as it was applied, where there are no conflicts to force.
 	upgrade.Labels, upgrade.TakeOwnership, upgrade.ForceConflicts = labels, j.Spec.TakeOwnership, last.ApplyMethod == string(release.ApplyMethodServerSideApply)
 	_, err := upgrade.RunWithContext(ctx, j.Name, c, values)
@@ -125,19 +134,27 @@ func (j *job) write(ctx context.Context, config *action.Configuration, last *rel
 }
 
 func (j *job) uninstall(ctx context.Context) error {
-	config, err := j.helm(ctx, j.Status.Namespace)
+	config, client, err := j.helm(ctx, j.Status.Namespace)
 	if err != nil {
 		return err
 	}
 	// Helm would take a refusal to list the revisions for there being none.
-	if last, err := j.latest(config); last == nil {
+	past, err := readHistory(config, j.Name)
+	if len(past) == 0 {
 		return err
 	}
+	if _, err := client.deleteUnfinishedHooks(past.last()); err != nil {
+		return err
+	}
+	// Helm knows only the objects of the last revision, which may be an attempt that failed.
+	others := client.objectsOf(past.current()).Difference(client.objectsOf(past[:1]))
 	uninstall := action.NewUninstall(config)
-	uninstall.Timeout, uninstall.WaitStrategy, uninstall.WaitOptions = j.timeout, kube.HookOnlyStrategy, []kube.WaitOption{kube.WithWaitContext(ctx)}
-	uninstall.DeletionPropagation = "background"
-	_, err = uninstall.Run(j.Name)
-	return err
+	uninstall.Timeout, uninstall.WaitStrategy, uninstall.DeletionPropagation = j.timeout, kube.HookOnlyStrategy, "background"
+	if _, err := uninstall.Run(j.Name); err != nil {
+		// Helm doesn't say why it could not delete an object.
+		return errors.Join(err, client.deleteError)
+	}
+	return client.deleteOwned(others)
 }
 
 // digestOf changes with all that calls for a new revision. local may be nil.

@@ -5,12 +5,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/action"
@@ -18,7 +16,6 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	repo "helm.sh/helm/v4/pkg/repo/v1"
-	"sigs.k8s.io/yaml"
 )
 
 const (
@@ -113,8 +110,7 @@ func (j *job) read(ctx context.Context) (*chart.Chart, error) {
 }
 
 func (j *job) download(ctx context.Context) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, j.timeout)
-	defer cancel()
+	j.enter(phaseFetching, "fetching the chart")
 	f, err := j.newFetcher(ctx)
 	if err != nil {
 		return nil, err
@@ -144,27 +140,4 @@ func (j *job) download(ctx context.Context) ([]byte, error) {
 		return nil, errors.New("the chart doesn't have the digest that its repository's index gives; run `helm repo index` there")
 	}
 	return packed, err
-}
-
-// findIn decodes only the one chart's entries, as an index may have tens of thousands.
-func findIn(index []byte, name, version string) (*repo.ChartVersion, error) {
-	var (
-		file     struct{ Entries map[string]json.RawMessage }
-		versions repo.ChartVersions
-	)
-	if yaml.Unmarshal(index, &file) != nil || file.Entries == nil {
-		return nil, errors.New("what repo gives as its index.yaml is none; check the URL")
-	}
-	if json.Unmarshal(file.Entries[name], &versions) != nil {
-		return nil, fmt.Errorf("the repository has no chart %.100q; give its name alone, with no repository's before it", name)
-	}
-	only := repo.IndexFile{Entries: map[string]repo.ChartVersions{
-		name: slices.DeleteFunc(versions, func(v *repo.ChartVersion) bool { return v == nil || v.Metadata == nil || len(v.URLs) == 0 }),
-	}}
-	only.SortEntries()
-	entry, err := only.Get(name, version)
-	if err != nil {
-		return nil, fmt.Errorf("the repository has no version %.100q of %.100q; check version", version, name)
-	}
-	return entry, nil
 }

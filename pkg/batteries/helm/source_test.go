@@ -41,7 +41,7 @@ func packed(t *testing.T, description, name string, size int) []byte {
 }
 
 func loadFrom(t *testing.T, namespace string, from source) string {
-	j := &job{timeout: time.Minute, own: fake.NewClientset()}
+	j := &job{timeout: time.Minute, own: fake.NewClientset(), announce: func(report) {}}
 	j.Namespace, j.Spec.source, j.Dir = namespace, from, t.TempDir()
 	loaded, err := j.load(t.Context())
 	if err != nil {
@@ -133,6 +133,7 @@ func TestTheNewestFittingVersionIsFoundInAnyOrder(t *testing.T) {
 
 func FuzzIndex(f *testing.F) {
 	f.Add("entries: {app: [{version: 1.0.0, urls: [a]}, null]}", "^1")
+	f.Add("entries:\n  other: []\n  app:\n  - version: 1.0.0\n    urls: [a]\ngenerated: today\n", "")
 	f.Fuzz(func(t *testing.T, index, version string) {
 		if found, err := findIn([]byte(index), "app", version); err == nil && (found.Metadata == nil || len(found.URLs) == 0) {
 			t.Errorf("got %+v", found)

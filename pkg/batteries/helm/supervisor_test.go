@@ -1,0 +1,71 @@
+package helm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestAWorkersDeathIsExplainedAndNotRepeatedSoon(t *testing.T) {
+	for stderr, want := range map[string]string{
+		"runtime: out of memory: cannot allocate 4194304-byte block\nfatal error: out of memory\n": "rendering exceeded the memory limit of 512 MiB",
+		"runtime: goroutine stack exceeds 1000000000-byte limit\nfatal error: stack overflow\n":    "crashed while rendering: fatal error: stack overflow",
+		"": "ended (signal: killed)",
+	} {
+		err := causeOfDeath(stderr, "signal: killed", "rendering", leastMemory)
+		p := progress{stamp: "any"}
+		if p.finish(errors.Join(fmt.Errorf("uninstalling: %w", err))); !strings.Contains(err.Error(), want) || p.pause != lastRetry {
+			t.Errorf("%q: got %q, and a pause of %s", stderr, err, p.pause)
+		}
+	}
+}
+
+func TestOtherFailuresAreRetriedSoonAndCancellationIsNone(t *testing.T) {
+	failed, cancelled := progress{stamp: "any"}, progress{}
+	if failed.finish(io.EOF); failed.pause != firstRetry || failed.failure == nil {
+		t.Errorf("got %+v", failed)
+	}
+	if cancelled.finish(context.Canceled); cancelled.failure != nil {
+		t.Errorf("got %+v", cancelled)
+	}
+}
+
+func TestASilentRepositoryExceedsTheTimeLimit(t *testing.T) {
+	s := supervisor{timeout: time.Millisecond}
+	_, err := s.awaitReport(&process{}, report{Phase: phaseFetching, Activity: "fetching"})
+	if cause, ok := errors.AsType[failure](err); !ok || cause.costly || !strings.Contains(err.Error(), "fetching exceeded the time limit of 1ms") {
+		t.Errorf("got %#v", err)
+	}
+}
+
+func TestProgressHidesNoResult(t *testing.T) {
+	const yes, no = metav1.ConditionTrue, metav1.ConditionFalse
+	for _, c := range []struct {
+		ready, failed metav1.ConditionStatus
+		edits         int64
+		next          phase
+		want          string
+	}{
+		{yes, no, 0, phaseQueued, "True result"},
+		{yes, no, 1, phaseQueued, "Unknown busy"},
+		{yes, no, 0, phaseRendering, "Unknown busy"},
+		{no, yes, 0, phaseRendering, "False result"},
+		{no, yes, 0, phaseWaiting, "False busy; the last attempt failed: result"},
+		{no, yes, 1, phaseWaiting, "Unknown busy"},
+	} {
+		var chart helmChart
+		chart.setCondition(conditionReady, c.ready, "Any", "result")
+		chart.setCondition(conditionFailed, c.failed, "Any", "result")
+		chart.Generation += c.edits
+		chart.setProgress(report{Phase: c.next, Activity: "busy"})
+		if ready := chart.condition(conditionReady); ready == nil || string(ready.Status)+" "+ready.Message != c.want {
+			t.Errorf("%+v: got %+v", c, ready)
+		}
+	}
+}
