@@ -149,9 +149,6 @@ func (h handler) Enabled(_ context.Context, level slog.Level) bool {
 }
 
 func (h handler) Handle(_ context.Context, record slog.Record) error {
-	if quotesChart(record) {
-		return nil
-	}
 	fields := make(logrus.Fields, len(h.attrs)+record.NumAttrs())
 	for _, attr := range slices.AppendSeq(slices.Clip(h.attrs), record.Attrs) {
 		fields[attr.Key] = attr.Value.String()
