@@ -2,6 +2,7 @@ package pods
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/netip"
 
 	"appliance/pkg/datadir"
@@ -14,11 +15,17 @@ const (
 	ConfFile = ConfDir + "/10-appliance.conflist"
 	// Name is the network's, and that of its nftables table.
 	Name = "appliance"
+	// SkipHostPorts is the bit of a packet's mark that keeps hostPorts from taking it. The
+	// bit is portmap's by convention, and its nftables backend has no use for it.
+	SkipHostPorts uint32 = 1 << 13
 
 	cniVersion = "1.0.0"
 )
 
-var portmap = plugin{Type: "portmap", Backend: "nftables", Capabilities: capabilities{PortMappings: true}}
+var (
+	unmarked = []string{fmt.Sprintf("meta mark & %#x == 0", SkipHostPorts)}
+	portmap  = plugin{Type: "portmap", Backend: "nftables", ConditionsV4: unmarked, ConditionsV6: unmarked, Capabilities: capabilities{PortMappings: true}}
+)
 
 type (
 	confList struct {
@@ -31,6 +38,8 @@ type (
 		MTU          int          `json:"mtu,omitzero"`
 		IPAM         ipam         `json:"ipam,omitzero"`
 		Backend      string       `json:"backend,omitzero"`
+		ConditionsV4 []string     `json:"conditionsV4,omitzero"`
+		ConditionsV6 []string     `json:"conditionsV6,omitzero"`
 		Capabilities capabilities `json:"capabilities,omitzero"`
 	}
 	ipam struct {
