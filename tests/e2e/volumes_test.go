@@ -77,3 +77,63 @@ func localVolumes(t *testing.T, h *testhost.Host) {
 	awaitField(t, h, "pv/"+kept, ".status.phase", "Released")
 	contains(t, string(h.Read(keptDir+"/file")), "written")
 }
+
+// volumeOn is a volume as an earlier release made it, with no finalizer of the provisioner's.
+func volumeOn(name, node, policy, claimName string) string {
+	var claimRef string
+	if claimName != "" {
+		claimRef = "claimRef: {namespace: default, name: " + claimName + "},"
+	}
+	return fmt.Sprintf(`---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s, annotations: {pv.kubernetes.io/provisioned-by: appliance/local-path}}, spec: {
+  local: {path: %[2]s/storage/%[1]s}, %[3]s storageClassName: earlier, accessModes: [ReadWriteOnce], capacity: {storage: 1Mi}, persistentVolumeReclaimPolicy: %[4]s,
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[5]s]}]}]}}}}
+`, name, dataDir, claimRef, policy, node)
+}
+
+func deletedVolumesAreErased(t *testing.T, h *testhost.Host) {
+	agent := h.Node("agent-1")
+	apply(t, h, claim("new", "accessModes: [ReadWriteOnce]"))
+	useClaim(t, h, "new", "echo written >file", "  nodeSelector: {kubernetes.io/hostname: agent-1}\n")
+	made, madeDir := volumeOf(h, "new")
+	h.Kubectl("delete", "--wait=false", "pv/"+made)
+	agent.Run("test", "-s", madeDir+"/file")
+	// While its node is away, the volume is all that tells of the directory.
+	release := holdBack(agent)
+	agent.Signal("TERM")
+	h.Kubectl("delete", "pvc/new")
+	h.Until("sh", "-c", "! appliance kubectl get pv/"+made+" -o jsonpath={.metadata.finalizers} | grep pv-protection")
+	release()
+	agent.AwaitReady()
+	awaitGone(t, h, "pv/"+made)
+	if agent.Try("test", "-e", madeDir).Status == 0 {
+		t.Fatal("the directory has outlasted a volume that was deleted before its claim")
+	}
+
+	for _, v := range [][3]string{{"old", "agent-1", "Delete"}, {"deleted", "agent-1", "Retain"}, {"spared", "agent-1", "Delete"}, {"lost", "no-such-node", "Delete"}} {
+		agent.Write(dataDir+"/storage/pvc-"+v[0]+"/file", "data")
+		apply(t, h, volumeOn("pvc-"+v[0], v[1], v[2], v[0])+claim(v[0], "accessModes: [ReadWriteOnce], storageClassName: earlier, volumeName: pvc-"+v[0]))
+		awaitField(t, h, "--namespace=default pvc/"+v[0], ".status.phase", "Bound")
+	}
+	agent.Write(dataDir+"/storage/pvc-unclaimed/file", "data")
+	apply(t, h, volumeOn("pvc-unclaimed", "agent-1", "Delete", ""))
+	for _, name := range []string{"pvc-old", "pvc-spared", "pvc-lost", "pvc-unclaimed"} {
+		awaitOutput(t, h, "get pv/"+name+" -o jsonpath={.metadata.finalizers}", "external-provisioner")
+	}
+
+	volumes := []string{"pv/pvc-old", "pv/pvc-deleted", "pv/pvc-spared", "pv/pvc-lost", "pv/pvc-unclaimed"}
+	h.Kubectl(append([]string{"delete", "--wait=false"}, volumes...)...)
+	h.Kubectl("patch", "pv/pvc-spared", "-p", `{"spec": {"persistentVolumeReclaimPolicy": "Retain"}}`)
+	// This one is now like a volume that was deleted before the upgrade: it can't get the finalizer.
+	h.Kubectl("patch", "pv/pvc-deleted", "-p", `{"spec": {"persistentVolumeReclaimPolicy": "Delete"}}`)
+	awaitOutput(t, h, "get pvc/deleted -o jsonpath={.metadata.finalizers}", "appliance/local-path")
+	for _, dir := range []string{dataDir + "/storage/pvc-old", dataDir + "/storage/pvc-deleted"} {
+		agent.Run("test", "-s", dir+"/file")
+	}
+
+	h.Kubectl("delete", "pvc", "old", "deleted", "spared", "lost", fmt.Sprint("--timeout=", testhost.Patience()))
+	awaitGone(t, h, volumes...)
+	if left := agent.Run("sh", "-c", "cd "+dataDir+"/storage; echo pvc-*"); left != "pvc-lost pvc-spared pvc-unclaimed\n" {
+		t.Errorf("the deletion has left %s", left)
+	}
+}

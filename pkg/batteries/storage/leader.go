@@ -32,13 +32,13 @@ func classKeeper(client kubernetes.Interface) class.Keeper[*storagev1.StorageCla
 	}
 }
 
-// Remove deletes the built-in class. Volumes stay, and still mount.
+// Remove deletes the built-in class, and the finalizers that nothing would clear. Volumes stay, and still mount.
 func Remove(ctx context.Context, access *rest.Config) error {
 	client, err := kubernetes.NewForConfig(access)
 	if err != nil {
 		return err
 	}
-	return classKeeper(client).Remove(ctx)
+	return errors.Join(classKeeper(client).Remove(ctx), removeFinalizers(ctx, client))
 }
 
 type provisioner struct {
@@ -78,7 +78,7 @@ func (p *provisioner) pass(ctx context.Context) (string, error) {
 	p.orders = map[string][]order{}
 	problems := []error{classKeeper(p.client).Keep(ctx, p.classes.All())}
 	for _, claim := range p.claims.All() {
-		problems = append(problems, p.provide(ctx, claim))
+		problems = append(problems, p.provide(ctx, claim), p.guardClaim(ctx, claim))
 	}
 	for _, v := range p.volumes.All() {
 		problems = append(problems, p.reclaim(ctx, v))
@@ -134,30 +134,4 @@ func (p *provisioner) provide(ctx context.Context, claim *corev1.PersistentVolum
 	}
 	_, err := p.client.CoreV1().PersistentVolumes().Create(ctx, newVolume(claim, of, cmp.Or(node.Labels[corev1.LabelHostname], node.Name), made.Path), metav1.CreateOptions{})
 	return err
-}
-
-func (p *provisioner) reclaim(ctx context.Context, v *corev1.PersistentVolume) error {
-	const reason = "VolumeFailedDelete"
-	if v.Annotations[volume.AnnDynamicallyProvisioned] != Provisioner || v.Status.Phase != corev1.VolumeReleased ||
-		v.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete || v.Spec.ClaimRef == nil || v.Spec.ClaimRef.UID == "" {
-		return nil
-	}
-	// The phase lags behind a volume that has just been given to another claim.
-	if claim := p.claims.Get(v.Spec.ClaimRef.Namespace, v.Spec.ClaimRef.Name); claim != nil && claim.UID == v.Spec.ClaimRef.UID {
-		return nil
-	}
-	nodes := slices.DeleteFunc(p.nodes.All(), func(n *corev1.Node) bool {
-		return volume.CheckNodeAffinity(v, map[string]string{corev1.LabelHostname: cmp.Or(n.Labels[corev1.LabelHostname], n.Name)}) != nil
-	})
-	switch {
-	case !isOwnDirectory(v):
-		p.events.Warn(v, reason, "its path doesn't end in its own name, so nothing is erased; do that by hand, and delete the PersistentVolume")
-	case len(nodes) != 1:
-		p.events.Warn(v, reason, "it is on no one node of the cluster; if that is gone for good, delete the PersistentVolume")
-	default:
-		if _, erased := p.ask(nodes[0], order{Erase: v.Spec.Local.Path}, v, reason); erased && v.DeletionTimestamp == nil {
-			return reconcile.Gone(p.client.CoreV1().PersistentVolumes().Delete(ctx, v.Name, *metav1.NewPreconditionDeleteOptions(string(v.UID))))
-		}
-	}
-	return nil
 }

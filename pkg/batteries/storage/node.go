@@ -96,7 +96,7 @@ func makeVolume(path string) error {
 func erase(ctx context.Context, path string) error {
 	// Its disk may not be mounted, and the data would stay there unknown.
 	if _, err := os.Stat(filepath.Dir(path)); errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s is missing; mount its disk, or delete the PersistentVolume", filepath.Dir(path))
+		return fmt.Errorf("%s is missing; mount its disk or, if that is gone for good, set the PersistentVolume's reclaim policy to Retain and delete it", filepath.Dir(path))
 	}
 	var mounted error
 	err := datadir.RemoveTree(ctx, path, func(mount string) {

@@ -44,7 +44,7 @@ func unfit(claim *corev1.PersistentVolumeClaim, of *storagev1.StorageClass) stri
 }
 
 func newVolume(claim *corev1.PersistentVolumeClaim, of *storagev1.StorageClass, hostname, path string) *corev1.PersistentVolume {
-	return &corev1.PersistentVolume{
+	v := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: volumeName(claim), Annotations: map[string]string{volume.AnnDynamicallyProvisioned: Provisioner}},
 		Spec: corev1.PersistentVolumeSpec{
 			PersistentVolumeSource:        corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: path}},
@@ -59,4 +59,8 @@ func newVolume(claim *corev1.PersistentVolumeClaim, of *storagev1.StorageClass, 
 			}}}},
 		},
 	}
+	if isErasedOnRelease(v) {
+		v.Finalizers = []string{volumeFinalizer}
+	}
+	return v
 }
