@@ -5,10 +5,12 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
 	"appliance/pkg/ready"
@@ -28,8 +30,39 @@ const (
 
 // Port is one on a node.
 type Port struct {
-	Protocol corev1.Protocol
-	Number   int32
+	Protocol corev1.Protocol `json:"protocol"`
+	Number   int32           `json:"port"`
+}
+
+func (p Port) String() string { return fmt.Sprint(p.Number, "/", p.Protocol) }
+
+var sshPort = Port{corev1.ProtocolTCP, 22}
+
+func takesSSH(s *corev1.Service) bool { return s.Annotations[takeSSH] == "true" }
+
+func portsOf(s *corev1.Service) (ports []Port) {
+	for _, p := range s.Spec.Ports {
+		ports = append(ports, Port{p.Protocol, p.Port})
+	}
+	return ports
+}
+
+func publishedAddresses(s *corev1.Service) []netip.Addr {
+	var all []string
+	for _, ingress := range s.Status.LoadBalancer.Ingress {
+		all = append(all, ingress.IP)
+	}
+	return parseAddresses(all)
+}
+
+// parseAddresses takes the forms that the API does, and passes over the rest.
+func parseAddresses(texts []string) (all []netip.Addr) {
+	for _, text := range texts {
+		if address, ok := netip.AddrFromSlice(netutils.ParseIPSloppy(text)); ok {
+			all = append(all, address.Unmap())
+		}
+	}
+	return all
 }
 
 // Reserved is a port that no Service gets.
@@ -51,6 +84,8 @@ type verdict struct {
 	service         *corev1.Service
 	addresses       []string
 	reason, refusal string
+	// leftOut says, for each node that would serve it, what has one of its ports there.
+	leftOut []string
 }
 
 // holding is a Service's hold on a port, at some addresses.
@@ -73,14 +108,8 @@ func describeAddresses(s *corev1.Service) string {
 }
 
 func describePorts(s *corev1.Service) string {
-	var all []string
-	for _, p := range s.Spec.Ports {
-		all = append(all, describePort(p))
-	}
-	return fmt.Sprint(portsLead, all)
+	return fmt.Sprint(portsLead, portsOf(s))
 }
-
-func describePort(p corev1.ServicePort) string { return fmt.Sprint(p.Port, "/", p.Protocol) }
 
 // hasForeignAddress tells whether another balancer has written the status.
 func hasForeignAddress(s *corev1.Service) bool {
@@ -101,6 +130,12 @@ func (c cluster) plan() (verdicts []verdict) {
 		}
 		held[Port{corev1.ProtocolTCP, s.Spec.HealthCheckNodePort}] = []holding{{service: s}}
 	}
+	claims := map[string]leases{}
+	for _, n := range c.nodes {
+		if reportsClaims(n) {
+			claims[n.Name] = restoreLeases(n, time.Time{})
+		}
+	}
 	for _, s := range c.queue() {
 		if !isOurs(s) {
 			if isMarked(s) {
@@ -115,8 +150,12 @@ func (c cluster) plan() (verdicts []verdict) {
 			for _, p := range s.Spec.Ports {
 				held[Port{p.Protocol, p.Port}] = append(held[Port{p.Protocol, p.Port}], holding{s, pooled})
 			}
-			v.addresses = addressesOf(s, c.serving(s, pool))
-			if v.reason, v.addresses = "Published", v.addresses[:min(len(v.addresses), maxAddresses)]; len(v.addresses) == 0 {
+			var free []*corev1.Node
+			free, v.leftOut = withFreePorts(s, c.serving(s, pool), claims)
+			v.addresses = addressesOf(s, free)
+			if v.addresses = v.addresses[:min(len(v.addresses), maxAddresses)]; len(v.addresses) > 0 {
+				v.reason = "Published"
+			} else if len(v.leftOut) == 0 {
 				v.reason = "NoNodeServesIt"
 			}
 		}
@@ -125,14 +164,36 @@ func (c cluster) plan() (verdicts []verdict) {
 	return verdicts
 }
 
+// withFreePorts leaves out the nodes where something else has one of the Service's ports, and says why. A node
+// that reports, but has yet to do so on these ports, stays as it is: published or not.
+func withFreePorts(s *corev1.Service, nodes []*corev1.Node, claims map[string]leases) (free []*corev1.Node, leftOut []string) {
+	ports := portsOf(s)
+	for _, n := range nodes {
+		reported, reports := claims[n.Name]
+		if i := slices.IndexFunc(ports, func(p Port) bool { return reported[p].TakenBy != "" }); i >= 0 {
+			leftOut = append(leftOut, fmt.Sprintf("port %s of the node %s is taken by %.400s, so that node doesn't serve this Service; free the port or choose another",
+				ports[i], n.Name, reported[ports[i]].TakenBy))
+		} else if !reports || reported.allow(s) || isPublishedAt(s, n) {
+			free = append(free, n)
+		}
+	}
+	return free, leftOut
+}
+
+func isPublishedAt(s *corev1.Service, node *corev1.Node) bool {
+	addresses := addressesOf(s, []*corev1.Node{node})
+	return slices.ContainsFunc(s.Status.LoadBalancer.Ingress, func(at corev1.LoadBalancerIngress) bool { return slices.Contains(addresses, at.IP) })
+}
+
 // kept lists the ports that a Service was given, and still asks for.
 func kept(s *corev1.Service) (ports []Port) {
 	if mark := meta.FindStatusCondition(s.Status.Conditions, condition); mark != nil {
 		_, list, _ := strings.Cut(mark.Message, portsLead)
-		given := strings.Fields(strings.Trim(list, "[]"))
-		for _, p := range s.Spec.Ports {
-			if slices.Contains(given, describePort(p)) {
-				ports = append(ports, Port{p.Protocol, p.Port})
+		list, _, _ = strings.Cut(strings.TrimPrefix(list, "["), "]")
+		given := strings.Fields(list)
+		for _, port := range portsOf(s) {
+			if slices.Contains(given, port.String()) {
+				ports = append(ports, port)
 			}
 		}
 	}
@@ -166,7 +227,7 @@ func (c cluster) clash(s *corev1.Service, addresses []string, held map[Port][]ho
 		if i := slices.IndexFunc(c.reserved, func(r Reserved) bool { return r.Port == port }); i >= 0 {
 			return taken + "needed for " + c.reserved[i].For + "; choose another"
 		}
-		if port == (Port{corev1.ProtocolTCP, 22}) && s.Annotations[takeSSH] != "true" {
+		if port == sshPort && !takesSSH(s) {
 			return taken + "left to their SSH; choose another, or annotate the Service with " + takeSSH + "=true"
 		}
 		for _, h := range held[port] {

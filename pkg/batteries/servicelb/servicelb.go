@@ -1,5 +1,8 @@
 // Package servicelb gives LoadBalancer Services the nodes' own addresses. The service
 // proxy does the rest, as it takes over a Service's ports at each address in its status.
+//
+// The leader settles clashes between Services. Each node settles those with its own programs and
+// hostPorts, reports that on its Node, and enforces the Services' source ranges.
 package servicelb
 
 import (
@@ -22,8 +25,11 @@ import (
 	"appliance/pkg/reconcile/events"
 )
 
-// condition marks the Services whose addresses are ours to write.
-const condition = "appliance/Published"
+const (
+	// condition marks the Services whose addresses are ours to write.
+	condition   = "appliance/Published"
+	eventSource = "appliance/servicelb"
+)
 
 // Options configures the balancer.
 type Options struct {
@@ -40,7 +46,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 	var (
 		core, loop = client.CoreV1().RESTClient(), reconcile.New()
-		teller     = events.New(ctx, loop, client.CoreV1(), "appliance/servicelb")
+		teller     = events.New(ctx, loop, client.CoreV1(), eventSource)
 		services   = reconcile.Of(&corev1.Service{}, core, reconcile.Query{Resource: "services"})
 		nodes      = reconcile.Of(&corev1.Node{}, core, reconcile.Query{Resource: "nodes"}).Trimmed(func(n *corev1.Node) { n.Status.Images = nil })
 		endpoints  = reconcile.Of(&discoveryv1.EndpointSlice{}, client.DiscoveryV1().RESTClient(), reconcile.Query{Resource: "endpointslices"})
@@ -60,6 +66,10 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 			if v.refusal != "" {
 				teller.Warn(v.service, v.reason, v.refusal)
 				note = fmt.Sprintf("%s/%s has no address: %s", v.service.Namespace, v.service.Name, v.refusal)
+			}
+			for _, why := range v.leftOut {
+				teller.Warn(v.service, reasonClash, why)
+				note = fmt.Sprintf("%s/%s: %s", v.service.Namespace, v.service.Name, why)
 			}
 			err = errors.Join(err, publish(ctx, client, v))
 		}
@@ -94,18 +104,26 @@ func publish(ctx context.Context, client kubernetes.Interface, v verdict) error 
 	for _, address := range v.addresses {
 		status.LoadBalancer.Ingress = append(status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: address, IPMode: new(corev1.LoadBalancerIPModeVIP)})
 	}
-	mark := metav1.Condition{Type: condition, Status: metav1.ConditionFalse, Reason: v.reason, Message: cmp.Or(v.refusal, describeAddresses(service)+describePorts(service))}
-	if len(v.addresses) > 0 {
-		mark.Status = metav1.ConditionTrue
-	}
 	if v.reason == "" {
 		meta.RemoveStatusCondition(&status.Conditions, condition)
 	} else {
-		meta.SetStatusCondition(&status.Conditions, mark)
+		meta.SetStatusCondition(&status.Conditions, markOf(service, v))
 	}
 	if equality.Semantic.DeepEqual(service.Status, v.service.Status) {
 		return nil
 	}
 	_, err := client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{})
 	return reconcile.Gone(err)
+}
+
+// markOf is for a Service that has the verdict's addresses.
+func markOf(service *corev1.Service, v verdict) metav1.Condition {
+	mark := metav1.Condition{Type: condition, Status: metav1.ConditionFalse, Reason: v.reason, Message: cmp.Or(v.refusal, describeAddresses(service)+describePorts(service))}
+	if len(v.leftOut) > 0 {
+		mark.Message += "; " + v.leftOut[0]
+	}
+	if len(v.addresses) > 0 {
+		mark.Status = metav1.ConditionTrue
+	}
+	return mark
 }

@@ -1,0 +1,111 @@
+package servicelb
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apiservice "k8s.io/kubernetes/pkg/api/v1/service"
+	"sigs.k8s.io/knftables"
+
+	"appliance/pkg/network/nftable"
+	"appliance/pkg/network/pods"
+)
+
+// ruleset is what one family's table does to new connections, before and after the rules of
+// Services and hostPorts have translated their destination. The order of its rules doesn't matter.
+type ruleset struct{ before, after []string }
+
+// addressSet gives nothing if none of the addresses is of the family.
+func addressSet(f knftables.Family, addresses []netip.Addr) string {
+	var members []string
+	for _, address := range addresses {
+		if nftable.FamilyOf(address) == f {
+			members = append(members, address.String())
+		}
+	}
+	return setOf(members)
+}
+
+func setOf(members []string) string {
+	if len(members) == 0 {
+		return ""
+	}
+	return "{ " + strings.Join(sorted(members), ", ") + " }"
+}
+
+func (p Port) match() string {
+	return fmt.Sprint(strings.ToLower(string(p.Protocol)), " dport ", p.Number)
+}
+
+// sourceRanges reads the field or else the annotation. Ranges that can't be read admit nobody.
+func sourceRanges(s *corev1.Service) (ranges []netip.Prefix, isLimited bool) {
+	parsed, err := apiservice.GetLoadBalancerSourceRanges(s)
+	// IPv4's whole range is the default, and by itself stands for everyone.
+	if err == nil && len(parsed) == 1 && apiservice.IsAllowAll(parsed) {
+		return nil, false
+	}
+	for text := range parsed {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			ranges = append(ranges, prefix)
+		}
+	}
+	return ranges, true
+}
+
+// limitSources closes each way into a Service but its cluster IP to clients outside its ranges. The service proxy
+// checks only the published addresses, only for the field, and only in the families that the ranges name.
+func (r *ruleset) limitSources(f knftables.Family, s *corev1.Service) {
+	ranges, isLimited := sourceRanges(s)
+	ipFamily, loopback := corev1.IPv4Protocol, "127.0.0.0/8"
+	if f == knftables.IPv6Family {
+		ipFamily, loopback = corev1.IPv6Protocol, "::1"
+	}
+	if !isLimited || !slices.Contains(s.Spec.IPFamilies, ipFamily) {
+		return
+	}
+	var admitted []string
+	for _, prefix := range ranges {
+		// Older versions of nft refuse a set whose members overlap.
+		isInner := slices.ContainsFunc(ranges, func(outer netip.Prefix) bool { return outer.Bits() < prefix.Bits() && outer.Overlaps(prefix) })
+		if nftable.FamilyOf(prefix.Addr()) != f || isInner {
+			continue
+		}
+		if prefix.Bits() == 0 {
+			return
+		}
+		admitted = append(admitted, prefix.String())
+	}
+	verdict := "drop"
+	if len(admitted) > 0 {
+		verdict = fmt.Sprintf("%s saddr != %s drop", f, setOf(admitted))
+	}
+	addresses := addressSet(f, append(publishedAddresses(s), parseAddresses(s.Spec.ExternalIPs)...))
+	for _, p := range s.Spec.Ports {
+		if addresses != "" {
+			r.before = append(r.before, fmt.Sprintf("%s %s daddr %s %s", Port{p.Protocol, p.Port}.match(), f, addresses, verdict))
+		}
+		if p.NodePort != 0 {
+			r.before = append(r.before, fmt.Sprintf("%s %s daddr != %s fib daddr type local %s", Port{p.Protocol, p.NodePort}.match(), f, loopback, verdict))
+		}
+	}
+}
+
+// skipHostPorts keeps hostPorts from a port that a Service has. The rules of both have the same
+// priority, so the ones that were loaded last would win. Other software may give the mark a meaning, so it is taken off again.
+func (r *ruleset) skipHostPorts(f knftables.Family, port Port, addresses []netip.Addr) {
+	if at := addressSet(f, addresses); at != "" {
+		r.before = append(r.before, fmt.Sprintf("%s %s daddr %s meta mark set meta mark | %#x", port.match(), f, at, pods.SkipHostPorts))
+		r.after = append(r.after, fmt.Sprintf("meta l4proto %s ct original proto-dst %d ct original %s daddr %s meta mark set meta mark & %#x",
+			strings.ToLower(string(port.Protocol)), port.Number, f, at, ^pods.SkipHostPorts))
+	}
+}
+
+// reserve keeps everyone from a port whose Service is briefly not served here.
+func (r *ruleset) reserve(f knftables.Family, port Port, addresses []netip.Addr) {
+	if at := addressSet(f, addresses); at != "" {
+		r.before = append(r.before, fmt.Sprintf("%s %s daddr %s drop", port.match(), f, at))
+	}
+}

@@ -1,0 +1,105 @@
+package servicelb
+
+import (
+	"errors"
+	"io/fs"
+	"net/netip"
+	"slices"
+
+	"github.com/prometheus/procfs"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// user is something other than a Service that uses a port of the node.
+type user struct {
+	// pod is nil for a program.
+	pod *corev1.Pod
+}
+
+func (u user) String() string {
+	if u.pod == nil {
+		return "a program"
+	}
+	return "the hostPort of the pod " + u.pod.Namespace + "/" + u.pod.Name
+}
+
+// covers tells whether what is bound to an address gets traffic for one of the node's. IPv6's
+// wildcard usually takes IPv4 too, and /proc doesn't tell when it doesn't.
+func covers(bound netip.Addr, node []netip.Addr) bool {
+	bound = bound.Unmap()
+	return slices.ContainsFunc(node, func(a netip.Addr) bool {
+		return bound == a || bound == netip.IPv6Unspecified() || bound == netip.IPv4Unspecified() && a.Is4()
+	})
+}
+
+// listeningPorts lists those on which a program awaits traffic for one of the addresses.
+func listeningPorts(addresses []netip.Addr) (ports []Port, err error) {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return nil, err
+	}
+	tcp, tcpErr := proc.NetTCP()    //nolint:staticcheck // netlink would need the module tcp_diag
+	tcp6, tcp6Err := proc.NetTCP6() //nolint:staticcheck // the same
+	udp, udpErr := proc.NetUDP()
+	udp6, udp6Err := proc.NetUDP6()
+	for _, err := range []error{tcpErr, tcp6Err, udpErr, udp6Err} {
+		// A kernel without IPv6 lacks two of the lists.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	// The kernel gives an unconnected UDP socket the state TCP_CLOSE.
+	const listening, unconnected = 10, 7
+	add := func(protocol corev1.Protocol, state uint64, sockets procfs.NetIPSocket) {
+		for _, socket := range sockets {
+			if bound, _ := netip.AddrFromSlice(socket.LocalAddr); socket.St == state && covers(bound, addresses) {
+				ports = append(ports, Port{protocol, int32(socket.LocalPort)})
+			}
+		}
+	}
+	add(corev1.ProtocolTCP, listening, procfs.NetIPSocket(append(tcp, tcp6...)))
+	add(corev1.ProtocolUDP, unconnected, procfs.NetIPSocket(append(udp, udp6...)))
+	return ports, nil
+}
+
+// usersOf has each port's pods in their order or, if it has none, its program.
+func usersOf(pods []*corev1.Pod, listening []Port, addresses []netip.Addr) map[Port][]user {
+	users := map[Port][]user{}
+	for _, pod := range pods {
+		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+			continue
+		}
+		for _, p := range hostPortsOf(pod) {
+			if bound, err := netip.ParseAddr(p.HostIP); err != nil || covers(bound, addresses) {
+				users[Port{p.Protocol, p.HostPort}] = append(users[Port{p.Protocol, p.HostPort}], user{pod})
+			}
+		}
+	}
+	for _, port := range listening {
+		// A Service gets SSH's port only if it has asked to take that from the program.
+		if len(users[port]) == 0 && port != sshPort {
+			users[port] = []user{{}}
+		}
+	}
+	return users
+}
+
+func hostPortsOf(pod *corev1.Pod) (ports []corev1.ContainerPort) {
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, p := range container.Ports {
+			if p.HostPort != 0 {
+				ports = append(ports, p)
+			}
+		}
+	}
+	return ports
+}
+
+func trimPod(pod *corev1.Pod) {
+	*pod = corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace, UID: pod.UID, ResourceVersion: pod.ResourceVersion, CreationTimestamp: pod.CreationTimestamp},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Ports: hostPortsOf(pod)}}},
+		Status:     corev1.PodStatus{Phase: pod.Status.Phase},
+	}
+}
