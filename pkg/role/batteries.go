@@ -65,7 +65,7 @@ func (s *server) runHelm(ctx context.Context, h *lifecycle.Handle, access *rest.
 // nodeBatteries leaves those that agents must know of, as each change of these has them start over.
 func nodeBatteries(on []config.Feature) []config.Feature {
 	return slices.DeleteFunc(slices.Clone(on), func(f config.Feature) bool {
-		return f != config.FeatureStorage && f != config.FeaturePolicy && f != config.FeatureDashboard
+		return f != config.FeatureStorage && f != config.FeaturePolicy && f != config.FeatureDashboard && f != config.FeatureServiceLB
 	})
 }
 
@@ -76,6 +76,13 @@ func (n *node) runPolicy(ctx context.Context, h *lifecycle.Handle) error {
 		return reconcile.Once(ctx, h, disabledNote, policy.Remove)
 	}
 	return policy.Run(ctx, h, policy.Options{Client: n.pki.Client(pki.Overlay, n.localURL), Subnets: n.subnets, API: n.network.APIService()})
+}
+
+func (n *node) balancerFilter(ctx context.Context) (*servicelb.Filter, error) {
+	return servicelb.NewFilter(ctx, servicelb.NodeOptions{
+		Client: n.pki.Client(pki.Node, n.localURL), NodeName: n.machine.name, Addresses: n.machine.All, Pods: n.network.PodRanges(),
+		Disabled: !n.has(config.FeatureServiceLB),
+	})
 }
 
 func (n *node) runVolumes(ctx context.Context, h *lifecycle.Handle) error {

@@ -174,9 +174,14 @@ func (n *node) overlay() flannel.Options {
 }
 
 func (n *node) runProxy(ctx context.Context, h *lifecycle.Handle) error {
+	filter, err := n.balancerFilter(ctx)
+	if err != nil {
+		return err
+	}
 	return proxy.Run(ctx, h, proxy.Options{
 		Client: n.pki.Client(pki.Proxy, n.localURL), NodeName: n.machine.name, Address: n.machine.Address(), Pods: n.network.Pods,
 		SecondAddress: second(n.machine.Own), SecondPods: n.network.SecondPods,
+		Filter: filter, ServeHealth: n.cloud == config.CloudExternal,
 	})
 }
 

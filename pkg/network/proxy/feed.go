@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubernetes/pkg/proxy"
@@ -17,19 +16,30 @@ import (
 )
 
 // feed tells the proxier of the objects that kube-proxy would, until ctx ends.
-func feed(ctx context.Context, client kubernetes.Interface, nodeName string, proxier proxy.Provider, zone *topology) {
+func feed(ctx context.Context, client kubernetes.Interface, own informers.SharedInformerFactory, filter Filter, proxier proxy.Provider, zone *topology) {
+	hasEndpoints := make(chan struct{})
 	// The typed clients ask for protobuf.
 	services := &reconcile.Mirror[*corev1.Service]{
 		Kind:    &corev1.Service{},
 		Source:  reconcile.Source(client.CoreV1().Services(""), "!"+apis.LabelServiceProxyName, "spec.clusterIP!="+corev1.ClusterIPNone),
-		Changed: telling(proxier.OnServiceAdd, proxier.OnServiceUpdate, proxier.OnServiceDelete),
-		Whole:   proxier.OnServiceSynced,
+		Changed: repairing(ctx, filter, filter.Changed),
+		// The filter counts on the proxier to write its rules when asked, for which that needs the endpoints.
+		Whole: func() {
+			select {
+			case <-hasEndpoints:
+				filter.Whole()
+			case <-ctx.Done():
+			}
+		},
 	}
 	endpoints := &reconcile.Mirror[*discoveryv1.EndpointSlice]{
 		Kind:    &discoveryv1.EndpointSlice{},
 		Source:  reconcile.Source(client.DiscoveryV1().EndpointSlices(""), "!"+corev1.IsHeadlessService, ""),
-		Changed: telling(proxier.OnEndpointSliceAdd, proxier.OnEndpointSliceUpdate, proxier.OnEndpointSliceDelete),
-		Whole:   proxier.OnEndpointSlicesSynced,
+		Changed: repairing(ctx, filter, telling(proxier.OnEndpointSliceAdd, proxier.OnEndpointSliceUpdate, proxier.OnEndpointSliceDelete)),
+		Whole: func() {
+			proxier.OnEndpointSlicesSynced()
+			close(hasEndpoints)
+		},
 	}
 	go services.Run(ctx)
 	go endpoints.Run(ctx)
@@ -38,13 +48,18 @@ func feed(ctx context.Context, client kubernetes.Interface, nodeName string, pro
 	all := informers.NewSharedInformerFactory(client, 0)
 	ranges := config.NewServiceCIDRConfig(ctx, all.Networking().V1().ServiceCIDRs(), 0)
 	ranges.RegisterEventHandler(proxier)
-	own := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTweakListOptions(func(list *metav1.ListOptions) {
-		list.FieldSelector = "metadata.name=" + nodeName
-	}))
 	config.NewNodeTopologyConfig(ctx, own.Core().V1().Nodes(), 0).RegisterEventHandler(zone)
 	all.Start(ctx.Done())
 	own.Start(ctx.Done())
 	go ranges.Run(ctx.Done())
+}
+
+// repairing sees to it that a change after a flush doesn't bring the proxier's rules back before the filter's.
+func repairing[T corev1.Service | discoveryv1.EndpointSlice](ctx context.Context, filter Filter, changed func(before, after *T)) func(before, after *T) {
+	return func(before, after *T) {
+		_ = filter.Repair(ctx) // its Check reports a failure that lasts
+		changed(before, after)
+	}
 }
 
 func telling[T corev1.Service | discoveryv1.EndpointSlice](added func(*T), updated func(before, after *T), deleted func(*T)) func(before, after *T) {

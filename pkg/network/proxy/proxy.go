@@ -11,11 +11,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/component-helpers/node/util/sysctl"
 	"k8s.io/kubernetes/pkg/proxy"
 	"k8s.io/kubernetes/pkg/proxy/apis/config"
 	"k8s.io/kubernetes/pkg/proxy/apis/config/scheme"
@@ -46,6 +49,21 @@ type Options struct {
 	// SecondAddress and SecondPods are in the other family, or zero.
 	SecondAddress netip.Addr
 	SecondPods    netip.Prefix
+	Filter        Filter
+	// ServeHealth opens the port that a cloud's load balancers probe.
+	ServeHealth bool
+}
+
+// Filter gets each Service before the proxier does, and may keep rules of its own.
+type Filter interface {
+	// Start gives it the proxier. The first sync also tells that of having all Services.
+	Start(ctx context.Context, log *logrus.Entry, update func(before, after *corev1.Service), sync func())
+	// Changed and Whole are those of a reconcile.Mirror.
+	Changed(before, after *corev1.Service)
+	Whole()
+	// Repair puts its rules back after a flush, and Check fails while the kernel lacks them.
+	Repair(ctx context.Context) error
+	Check(ctx context.Context) error
 }
 
 func settings() *config.KubeProxyConfiguration {
@@ -71,13 +89,17 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	recorder := broadcaster.NewRecorder(scheme.Scheme, "kube-proxy")
-	first, err := startHalf(ctx, h, opts.NodeName, opts.Address, opts.Pods, recorder)
+	own := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTweakListOptions(func(list *metav1.ListOptions) {
+		list.FieldSelector = "metadata.name=" + opts.NodeName
+	}))
+	health := healthcheck.NewProxyHealthServer(healthAddress, lateAfter, ownNode{own.Core().V1().Nodes().Lister(), opts.NodeName})
+	first, err := startHalf(ctx, h, opts.NodeName, opts.Address, opts.Pods, recorder, health)
 	if err != nil {
 		return err
 	}
 	halves, proxier := []half{first}, first.proxier
 	if opts.SecondPods.IsValid() {
-		second, err := startHalf(ctx, h, opts.NodeName, opts.SecondAddress, opts.SecondPods, recorder)
+		second, err := startHalf(ctx, h, opts.NodeName, opts.SecondAddress, opts.SecondPods, recorder, health)
 		if err != nil {
 			return err
 		}
@@ -93,13 +115,24 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	zone := &topology{proxier: proxier}
-	feed(ctx, client, opts.NodeName, proxier, zone)
+	opts.Filter.Start(ctx, h.Log, telling(proxier.OnServiceAdd, proxier.OnServiceUpdate, proxier.OnServiceDelete), proxier.OnServiceSynced)
+	feed(ctx, client, own, opts.Filter, proxier, zone)
 	if err := h.Wait(ctx, "the Services' rules", written); err != nil {
 		return err
 	}
-	h.Check(written)
+	// The rules have loaded the module that has these settings.
+	if err := tuneConntrack(sysctl.New(), countCores()); err != nil {
+		h.Log.WithError(err).Warn("connection tracking keeps some of the kernel's defaults")
+	}
+	h.Check(func(ctx context.Context) error { return cmp.Or(written(ctx), opts.Filter.Check(ctx)) })
 	h.Ready()
-	return repair(ctx, halves, zone.rewriteAll)
+	if opts.ServeHealth {
+		go serveHealth(ctx, h, health)
+	}
+	return repair(ctx, halves, func() {
+		_ = opts.Filter.Repair(ctx) // its Check reports a failure that lasts
+		zone.rewriteAll()
+	})
 }
 
 // half is the proxy of one family.
@@ -110,7 +143,7 @@ type half struct {
 	written lifecycle.Probe
 }
 
-func startHalf(ctx context.Context, h *lifecycle.Handle, nodeName string, address netip.Addr, pods netip.Prefix, recorder events.EventRecorder) (started half, err error) {
+func startHalf(ctx context.Context, h *lifecycle.Handle, nodeName string, address netip.Addr, pods netip.Prefix, recorder events.EventRecorder, health *healthcheck.ProxyHealthServer) (started half, err error) {
 	family, nftFamily := corev1.IPv4Protocol, knftables.IPv4Family
 	if pods.Addr().Is6() {
 		family, nftFamily = corev1.IPv6Protocol, knftables.IPv6Family
@@ -118,21 +151,19 @@ func startHalf(ctx context.Context, h *lifecycle.Handle, nodeName string, addres
 	if started.table, err = knftables.New(nftFamily, table, knftables.UseNetlink); err != nil {
 		return started, err
 	}
-	// It is never served, only asked.
-	health := healthcheck.NewProxyHealthServer("", lateAfter, nil)
 	if started.proxier, err = nftables.NewProxier(ctx, settings(), family, util.NewDetectLocalByCIDR(pods.String()), nodeName, address.AsSlice(), recorder, health, false); err != nil {
 		return started, err
 	}
 	// The loop can't be stopped, and begins by reporting a write that it didn't make.
 	go started.proxier.SyncLoop()
-	err = h.Wait(ctx, "its loop", writtenSince(health, time.Time{}))
-	started.written = writtenSince(health, health.Health().LastUpdated)
+	err = h.Wait(ctx, "its loop", writtenSince(health, family, time.Time{}))
+	started.written = writtenSince(health, family, health.Health().Status[family].LastUpdated)
 	return started, err
 }
 
-func writtenSince(health *healthcheck.ProxyHealthServer, since time.Time) lifecycle.Probe {
+func writtenSince(health *healthcheck.ProxyHealthServer, family corev1.IPFamily, since time.Time) lifecycle.Probe {
 	return func(context.Context) error {
-		if state := health.Health(); !state.Healthy || !state.LastUpdated.After(since) {
+		if state := health.Health().Status[family]; !state.Healthy || !state.LastUpdated.After(since) {
 			return errors.New("the kernel doesn't have the current rules; the log has nft's errors")
 		}
 		return nil

@@ -1,0 +1,50 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/kubernetes/pkg/proxy/healthcheck"
+
+	"appliance/pkg/lifecycle"
+)
+
+// healthAddress is kube-proxy's.
+const healthAddress = ":10256"
+
+// ownNode tells /healthz whether the Node is on its way out.
+type ownNode struct {
+	nodes corelisters.NodeLister
+	name  string
+}
+
+// Node is nil while there is none.
+func (o ownNode) Node() *corev1.Node {
+	node, _ := o.nodes.Get(o.name)
+	return node
+}
+
+// serveHealth answers /healthz and /livez. A port that is taken stops no Service, so it only waits for that.
+func serveHealth(ctx context.Context, h *lifecycle.Handle, health *healthcheck.ProxyHealthServer) {
+	for {
+		ended := make(chan error, 1)
+		// Upstream's server can't be stopped.
+		go func() { ended <- health.Run(ctx) }()
+		var err error
+		select {
+		case err = <-ended:
+		case <-time.After(retryAfter):
+			h.Ready()
+			err = <-ended
+		}
+		h.ReadyWith(fmt.Sprintf("load balancers can't probe this node: %v; stop what else listens there", err))
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(retryAfter):
+		}
+	}
+}
