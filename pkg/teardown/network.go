@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"sigs.k8s.io/knftables"
 
+	"appliance/pkg/batteries/servicelb"
 	"appliance/pkg/network/flannel"
 	"appliance/pkg/network/passage"
 	"appliance/pkg/network/pods"
@@ -64,7 +65,7 @@ func findSandboxes() (found sandboxes) {
 }
 
 func removeNetwork(ctx context.Context, found sandboxes, ownsKubelet bool) error {
-	links, tables := append(found.links, host.StandInLink), []string{pods.Name, policy.Table, flannel.Table}
+	links, tables := append(found.links, host.StandInLink), []string{pods.Name, policy.Table, flannel.Table, servicelb.Table}
 	if ownsKubelet {
 		links, tables = append(links, "flannel.1", "flannel-v6.1"), append(tables, "kube-proxy")
 	}
