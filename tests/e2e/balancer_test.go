@@ -74,3 +74,76 @@ func (l batteryLab) loadBalancers(t *testing.T, h *testhost.Host) {
 	h.Kubectl("delete", "service", "wide")
 	awaitAddresses(t, h, "service/rival", serverAddress+" "+agentAddress)
 }
+
+func (l batteryLab) sourceRanges(t *testing.T, h *testhost.Host) {
+	const (
+		outside = "192.0.2.0/24"
+		// The second address of the agent, which its Node doesn't list.
+		unlisted = "10.45.0.22"
+		key      = "service.beta.kubernetes.io/load-balancer-source-ranges"
+	)
+	agent := h.Node("agent-1")
+	agent.Run("ip", "address", "add", unlisted+"/24", "dev", "eth0")
+	t.Cleanup(func() { agent.Run("ip", "address", "delete", unlisted+"/24", "dev", "eth0") })
+	ranged := func(name string, port int, more string) string {
+		return service(name, fmt.Sprintf("type: LoadBalancer, selector: {app: ranged}, ports: [{port: 80%02d, nodePort: 300%02[1]d, targetPort: 80}], %s", port, more))
+	}
+	admitted := "loadBalancerSourceRanges: [" + outside + ", " + neighbourAddress + "/32]"
+	deploy(t, h, webPod("ranged", "agent-1")+ranged("cluster", 11, admitted+", externalIPs: ["+unlisted+"]")+ranged("local", 12, admitted+", externalTrafficPolicy: Local")+
+		ranged("annotated", 13, "")+ranged("other-family", 14, admitted)+
+		ranged("foreign", 15, "loadBalancerClass: example.com/other, loadBalancerSourceRanges: ["+outside+"]"))
+	ways := []string{
+		serverAddress + ":30011", agentAddress + ":30011", unlisted + ":30011", unlisted + ":8011", agentAddress + ":30012", unlisted + ":30012",
+		serverAddress + ":8013", serverAddress + ":30013", agentAddress + ":8013", agentAddress + ":30013", agentAddress + ":8014", agentAddress + ":30014",
+	}
+	for _, way := range ways {
+		contains(t, awaitPage(t, l.neighbour, "http://"+way), "ranged")
+	}
+	open := func() (err error) {
+		results := make(chan error)
+		for _, way := range ways {
+			go func() {
+				if connects(t, l.neighbour, way) {
+					results <- errors.New(way + " is open")
+				} else {
+					results <- nil
+				}
+			}()
+		}
+		for range ways {
+			err = errors.Join(err, <-results)
+		}
+		return err
+	}
+	for name, only := range map[string]string{"cluster": outside, "local": outside, "other-family": "2001:db8::/32"} {
+		h.Kubectl("patch", "service", name, "-p", `{"spec": {"loadBalancerSourceRanges": ["`+only+`"]}}`)
+	}
+	h.Kubectl("annotate", "service", "annotated", key+"= "+outside+" , 192.0.2.128/25")
+	testhost.Eventually(t, "each way to be closed", open)
+	// Another balancer may reach the NodePort from addresses of its own, and the cluster IP is for everyone inside.
+	contains(t, awaitPage(t, l.neighbour, "http://"+agentAddress+":30015"), "ranged")
+	contains(t, awaitPage(t, h, "http://"+field(h, "service cluster -n default", ".spec.clusterIP")+":8011"), "ranged")
+
+	agent.Run("nft", "flush", "ruleset")
+	contains(t, awaitPage(t, l.neighbour, "http://"+agentAddress+":30015"), "ranged")
+	testhost.Must(t, open())
+
+	h.Kubectl("annotate", "--overwrite", "service", "annotated", key+"="+neighbourAddress+"/32")
+	contains(t, awaitPage(t, l.neighbour, "http://"+agentAddress+":30013"), "ranged")
+	h.Kubectl("delete", "service", "cluster", "local", "annotated", "other-family")
+	agent.Until("sh", "-c", "! nft list tables | grep appliance-balancer")
+}
+
+// sourceRangesCloseTheOtherFamily leaves its Service, so that a later reset has its rules to remove.
+func sourceRangesCloseTheOtherFamily(t *testing.T, h *testhost.Host) {
+	const four, six = serverAddress + ":30011", "[fd0a:45::11]:30011"
+	agent := h.Node("agent-1")
+	apply(t, h, service("ranged", "type: LoadBalancer, ipFamilyPolicy: RequireDualStack, selector: {app: web}, ports: [{port: 8011, nodePort: 30011, targetPort: 80}]"))
+	for _, way := range []string{four, six, "[fd0a:45::11]:8011"} {
+		contains(t, awaitPage(t, agent, "http://"+way), "web-")
+	}
+	h.Kubectl("patch", "service", "ranged", "-p", `{"spec": {"loadBalancerSourceRanges": ["`+agentAddress+`/32"]}}`)
+	awaitClosed(t, agent, six)
+	awaitClosed(t, agent, "[fd0a:45::11]:8011")
+	contains(t, awaitPage(t, agent, "http://"+four), "web-")
+}

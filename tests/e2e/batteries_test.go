@@ -24,8 +24,13 @@ func TestBatteries(t *testing.T) {
 	h, l := machine.Node("server-1"), batteryLab{machine.Neighbour(neighbourAddress)}
 	for _, s := range []step{
 		{"local volumes", localVolumes},
+		{"deleted volumes", deletedVolumesAreErased},
 		{"load balancers", l.loadBalancers},
+		{"source ranges", l.sourceRanges},
+		{"shared ports", l.portsStayWithTheirOwners},
+		{"connection tracking", connectionTrackingIsTuned},
 		{"ingress", l.ingress},
+		{"the ingress beside a program", l.ingressLeavesAProgramItsPort},
 		{"policies", l.policies},
 		{"doctor", doctorKeepsPolicies},
 		{"registries", l.registriesAreFollowed},
@@ -81,6 +86,9 @@ func TestBatteriesComeAndGo(t *testing.T) {
 	h.Until("appliance", "kubectl", "get", "nodes.metrics.k8s.io")
 	awaitEvent(t, h, "wide", "needed for the API")
 
+	apply(t, h, volumeOn("pvc-old", "gone", "Delete", ""))
+	awaitOutput(t, h, "get pv/pvc-old -o jsonpath={.metadata.finalizers}", "external-provisioner")
+
 	// The user's own default has the way.
 	apply(t, h, `{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com/nfs, metadata: {name: nfs, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`)
 	awaitField(t, h, "storageclass/local-path", `.metadata.annotations.storageclass\.kubernetes\.io/is-default-class`, "false")
@@ -92,6 +100,8 @@ func TestBatteriesComeAndGo(t *testing.T) {
 	for _, name := range []string{"metrics-server", "local-storage", "servicelb", "ingress", "helm-controller"} {
 		awaitDetail(t, h, name, "disabled", true)
 	}
+	// Nothing is left to erase it, so nothing holds it.
+	h.Kubectl("delete", "pv/pvc-old", fmt.Sprint("--timeout=", testhost.Patience()))
 	// An API that is announced and not served would hold up this deletion.
 	h.Kubectl("create", "namespace", "brief")
 	h.Kubectl("delete", "namespace", "brief", fmt.Sprint("--timeout=", testhost.Patience()))

@@ -51,6 +51,7 @@ func TestLongDualStack(t *testing.T) {
 	contains(t, awaitPage(t, agent, "http://[fd0a:45::11]:30080"), "web-")
 	kept := keepsContainers(t, h, agent)
 	runSteps(t, h, []step{
+		{"source ranges", sourceRangesCloseTheOtherFamily},
 		{"beside a policy of DROP", func(t *testing.T, h *testhost.Host) {
 			for _, node := range []*testhost.Host{h, h.Node("agent-1")} {
 				node.Run("sh", "-ec", "iptables-nft -P FORWARD DROP; ip6tables-nft -P FORWARD DROP")

@@ -16,6 +16,7 @@ func TestLongNodeOptions(t *testing.T) {
 	machine.Run(machine.LabUp("node-label: zone=a\nnode-taint: mine=1:PreferNoSchedule\ncloud-provider: external\ndisable: coredns", "--offline", "--agents=1")...)
 	runSteps(t, machine.Node("server-1"), []step{
 		{"labels, taints and the cloud", nodesHaveTheirMarks},
+		{"the proxy's health", proxyAnswersACloudsProbes},
 		{"the kubelet's settings", kubeletTakesItsSettings},
 		{"another runtime and pause image", podRunsInAnotherRuntime},
 		{"own certificates towards kubelets", kubeletsUseOwnCertificates},
