@@ -135,7 +135,8 @@ func (n *node) runPodNetwork(ctx context.Context, h *lifecycle.Handle) error {
 		Client: n.pki.Client(pki.Node, n.localURL), NodeName: n.machine.name,
 		Pods: n.network.Pods, Services: n.network.Services, SecondPods: n.network.SecondPods, SecondServices: n.network.SecondServices,
 		Addresses: n.machine.Own, LinkMTU: n.machine.MTU, OtherCNI: n.hasOtherCNI(),
-		Got: func(subnets []netip.Prefix) { n.subnets = subnets },
+		Got:           func(subnets []netip.Prefix) { n.subnets = subnets },
+		StopSandboxes: func(ctx context.Context, ids []string) error { return runtime.StopSandboxes(ctx, ids, h.Log) },
 	})
 }
 

@@ -70,9 +70,13 @@ func agentIsRenamed(t *testing.T, h *testhost.Host) {
 	agent.Write("/etc/appliance/config.yaml.d/name.yaml", "node-name: agent-3")
 	agent.Signal("TERM")
 	agent.AwaitReady()
+	if left := agent.Run("appliance", "crictl", "pods", "--quiet", "--state=ready", "--name=static-agent-2"); left != "" {
+		t.Errorf("the node is ready, and a pod still runs in its former range: %s", left)
+	}
 	h.Kubectl("delete", "node", "agent-2")
-	apply(t, h, pod("renamed", testhost.Image, "hostname >/tmp/index.html; exec httpd -f -h /tmp", "")+"  nodeName: agent-3\n")
+	apply(t, h, pod("renamed", testhost.Image, serveHostname, "")+"  nodeName: agent-3\n")
 	contains(t, awaitPage(t, h, "http://"+awaitPods(t, h, "renamed", 1, isReady)[0].Status.PodIP), "renamed")
+	awaitPodInRange(t, h, "agent-3", "static-agent-3")
 }
 
 // agent-1 is still switched off.

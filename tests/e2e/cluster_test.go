@@ -32,7 +32,9 @@ func TestCluster(t *testing.T) {
 		{"an agent's new address and hostname", agentMoves},
 		{"each refusal has its message", agentsAreRefused},
 		{"an agent that boots before its server", agentBootsFirst},
+		{"an agent that is deleted and joins again", agentRejoins},
 		{"an agent with a new name", agentIsRenamed},
+		{"a server whose Node is deleted", serverRejoins},
 	}) {
 		return
 	}

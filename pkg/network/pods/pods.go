@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -19,6 +20,7 @@ import (
 	"appliance/pkg/config"
 	"appliance/pkg/datadir"
 	"appliance/pkg/lifecycle"
+	"appliance/pkg/restart"
 )
 
 // A firewall that reloads flushes every table, ours too.
@@ -40,6 +42,8 @@ type Options struct {
 	OtherCNI bool
 	// Got, if set, is told the node's subnets before the component is ready.
 	Got func([]netip.Prefix)
+	// StopSandboxes stops those of the given IDs that run. It is tried until it succeeds.
+	StopSandboxes func(ctx context.Context, ids []string) error
 }
 
 // mtu is fixed when a pod starts, so it leaves room for a VXLAN header
@@ -58,13 +62,20 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err != nil {
 		return err
 	}
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	note := "left to a CNI of your own"
 	if opts.OtherCNI {
 		if err := os.Remove(ConfFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	} else {
-		subnets, err := awaitSubnets(ctx, h, opts)
+		opts.Client.QPS = -1 // the wait paces itself
+		client, err := coreclient.NewForConfig(opts.Client)
+		if err != nil {
+			return err
+		}
+		node, subnets, err := awaitSubnets(ctx, h, client.Nodes(), opts.NodeName)
 		if err != nil {
 			return err
 		}
@@ -78,9 +89,17 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		if err := datadir.WriteFile(ConfFile, conf, 0o644); err != nil {
 			return err
 		}
+		if err := opts.stopPodsOutside(ctx, h, subnets); err != nil {
+			return err
+		}
+		go watchNode(ctx, client.Nodes(), node, end)
 		note = "pods get " + config.JoinRanges(subnets...)
 	}
-	return h.Keep(ctx, "the kernel to take the pod network's settings", repairEvery, ensure, func() string { return note })
+	err = h.Keep(ctx, "the kernel to take the pod network's settings", repairEvery, ensure, func() string { return note })
+	if request, ok := errors.AsType[restart.Request](context.Cause(ctx)); ok {
+		return request
+	}
+	return err
 }
 
 // prepareKernel gives what repairs its work.
@@ -107,15 +126,9 @@ func (o Options) prepareKernel(ctx context.Context) (ensure lifecycle.Probe, err
 
 // awaitSubnets has no deadline, as the controller-manager that hands subnets out
 // may itself be waiting for others.
-func awaitSubnets(ctx context.Context, h *lifecycle.Handle, opts Options) (subnets []netip.Prefix, err error) {
-	opts.Client.QPS = -1 // the wait paces itself
-	client, err := coreclient.NewForConfig(opts.Client)
-	if err != nil {
-		return nil, err
-	}
-	err = h.WaitForOthers(ctx, "this node's share of the pod range", func(ctx context.Context) error {
-		node, err := client.Nodes().Get(ctx, opts.NodeName, metav1.GetOptions{})
-		if err != nil {
+func awaitSubnets(ctx context.Context, h *lifecycle.Handle, nodes coreclient.NodeInterface, name string) (node *corev1.Node, subnets []netip.Prefix, err error) {
+	err = h.WaitForOthers(ctx, "this node's share of the pod range", func(ctx context.Context) (err error) {
+		if node, err = nodes.Get(ctx, name, metav1.GetOptions{}); err != nil {
 			return err
 		}
 		if len(node.Spec.PodCIDRs) == 0 {
@@ -129,5 +142,5 @@ func awaitSubnets(ctx context.Context, h *lifecycle.Handle, opts Options) (subne
 		}
 		return nil
 	})
-	return subnets, err
+	return node, subnets, err
 }

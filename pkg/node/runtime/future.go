@@ -11,17 +11,11 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-const (
-	// graceSeconds is a pod's default.
-	graceSeconds = 30
-	removalLimit = time.Minute
-)
-
 // RemoveLaterThan removes each sandbox that a wrong clock has dated after limit, or that has such a
 // container. The kubelet would never probe those, and would take them for newer than all that it starts.
 // It makes them anew.
 func RemoveLaterThan(ctx context.Context, limit time.Time, log *logrus.Entry) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, removalLimit)
+	ctx, cancel := context.WithTimeout(ctx, stopLimit)
 	defer cancel()
 	connection, err := connect()
 	if err != nil {
@@ -57,14 +51,7 @@ func RemoveLaterThan(ctx context.Context, limit time.Time, log *logrus.Entry) (e
 }
 
 func remove(ctx context.Context, client cri.RuntimeServiceClient, sandbox string, containers []*cri.Container) error {
-	var stopping sync.WaitGroup
-	for _, c := range containers {
-		stopping.Go(func() {
-			// What this doesn't end, the removal kills.
-			_, _ = client.StopContainer(ctx, &cri.StopContainerRequest{ContainerId: c.GetId(), Timeout: graceSeconds})
-		})
-	}
-	stopping.Wait()
+	stopContainers(ctx, client, containers)
 	_, err := client.RemovePodSandbox(ctx, &cri.RemovePodSandboxRequest{PodSandboxId: sandbox})
 	return err
 }

@@ -1,0 +1,81 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+const (
+	// graceSeconds is a pod's default, and the most that one gets here, as the kubelet waits meanwhile.
+	graceSeconds = 30
+	// graceAnnotation is where the kubelet notes a pod's own on its containers.
+	graceAnnotation = "io.kubernetes.pod.terminationGracePeriod"
+	stopLimit       = time.Minute
+)
+
+// StopSandboxes stops the sandboxes with these IDs, and passes over IDs that containerd doesn't have. It
+// removes none: the kubelet would take such a pod for a new one, and run it again whatever its restart policy.
+func StopSandboxes(ctx context.Context, ids []string, log *logrus.Entry) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, stopLimit)
+	defer cancel()
+	connection, err := connect()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, connection.Close()) }()
+	client := cri.NewRuntimeServiceClient(connection)
+	sandboxes, err := client.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
+	if err != nil {
+		return err
+	}
+	failures := make([]error, len(sandboxes.GetItems()))
+	var stopping sync.WaitGroup
+	for i, sandbox := range sandboxes.GetItems() {
+		if !slices.Contains(ids, sandbox.GetId()) {
+			continue
+		}
+		stopping.Go(func() {
+			pod := sandbox.GetMetadata().GetNamespace() + "/" + sandbox.GetMetadata().GetName()
+			if err := stopSandbox(ctx, client, sandbox.GetId()); err != nil {
+				failures[i] = fmt.Errorf("stopping %s: %w", pod, err)
+			} else {
+				log.Infof("stopped the containers of %s", pod)
+			}
+		})
+	}
+	stopping.Wait()
+	return errors.Join(failures...)
+}
+
+func stopSandbox(ctx context.Context, client cri.RuntimeServiceClient, id string) error {
+	listed, err := client.ListContainers(ctx, &cri.ListContainersRequest{Filter: &cri.ContainerFilter{PodSandboxId: id}})
+	if err != nil {
+		return err
+	}
+	stopContainers(ctx, client, listed.GetContainers())
+	_, err = client.StopPodSandbox(ctx, &cri.StopPodSandboxRequest{PodSandboxId: id})
+	return err
+}
+
+// stopContainers reports no failure: what it doesn't end is killed with the sandbox.
+func stopContainers(ctx context.Context, client cri.RuntimeServiceClient, containers []*cri.Container) {
+	var stopping sync.WaitGroup
+	for _, c := range containers {
+		grace, err := strconv.ParseInt(c.GetAnnotations()[graceAnnotation], 10, 64)
+		if err != nil || grace > graceSeconds {
+			grace = graceSeconds
+		}
+		stopping.Go(func() {
+			_, _ = client.StopContainer(ctx, &cri.StopContainerRequest{ContainerId: c.GetId(), Timeout: grace})
+		})
+	}
+	stopping.Wait()
+}
