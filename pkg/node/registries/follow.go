@@ -3,6 +3,7 @@ package registries
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"reflect"
 	"strings"
 
@@ -25,7 +26,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err != nil {
 		return err
 	}
-	via := &relay{log: h.Log, static: first.Credentials()}
+	via := &relay{log: h.Log, static: first.Credentials(), identity: filepath.Join(opts.HostsDir, "relay.pem")}
 	defer via.close()
 	// The file may have got a mistake since. One of its certificates that has is told of below.
 	if err := first.writeHosts(opts.HostsDir, via); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -84,10 +83,9 @@ func (r Registries) hosts(via *relay) []string {
 type hostTable struct {
 	Capabilities []string    `toml:"capabilities,omitempty"`
 	OverridePath bool        `toml:"override_path,omitempty"`
-	CA           string      `toml:"ca,omitempty"`
+	CA           []string    `toml:"ca,omitempty"`
 	Client       [][2]string `toml:"client,omitempty"`
 	SkipVerify   bool        `toml:"skip_verify,omitempty"`
-	Header       http.Header `toml:"header,omitempty,inline"`
 }
 
 // hostsFile names no server but the relay, so containerd tries the registry itself last.
@@ -153,7 +151,8 @@ func (r *relay) table(to route) (address string, table hostTable, err error) {
 	// containerd answers a challenge that the relay has passed on, and so must trust the host's server of tokens.
 	table = to.TLS.table()
 	address, err = r.open(to)
-	table.OverridePath, table.Header = true, http.Header{relayHeader: {r.secret}}
+	// Of the two client certificates, a server gets the first that it would accept.
+	table.OverridePath, table.CA, table.Client = true, append(table.CA, r.identity), append(table.Client, [2]string{r.identity, r.identity})
 	return address, table, err
 }
 
@@ -169,7 +168,10 @@ func (r Registries) configOf(host string) Config {
 }
 
 func (t TLS) table() (table hostTable) {
-	table.CA, table.SkipVerify = string(t.CA), t.Insecure
+	table.SkipVerify = t.Insecure
+	if t.CA != "" {
+		table.CA = []string{string(t.CA)}
+	}
 	if t.Cert != "" {
 		table.Client = [][2]string{{string(t.Cert), string(t.Key)}}
 	}

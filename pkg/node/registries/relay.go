@@ -4,11 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
+	stdlog "log"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -22,9 +23,6 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 )
 
-// relayHeader keeps the machine's other users from pulling with the node's credentials.
-const relayHeader = "X-Appliance-Relay"
-
 // relayPath is /ROUTE/v2/REPOSITORY/KIND/REFERENCE.
 var relayPath = regexp.MustCompile(`^/(\w+)/v2/(.+)(/(?:manifests|blobs|referrers)/[^/]+)$`)
 
@@ -34,10 +32,12 @@ type relay struct {
 	log *logrus.Entry
 	// static are the credentials that containerd has.
 	static map[string]Auth
+	// identity is the path for the certificate and key by which it and containerd know each other.
+	identity string
 
 	server  *http.Server
 	url     string
-	secret  string
+	salt    string
 	running sync.WaitGroup
 	// routes are never removed, as a pull that has begun goes on with its own.
 	routes sync.Map
@@ -60,12 +60,17 @@ func (r *relay) isNeeded(to route, host string) bool {
 // open gives the URL under which containerd finds the route.
 func (r *relay) open(to route) (string, error) {
 	if r.server == nil {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		mutual, err := newIdentity(r.identity)
 		if err != nil {
 			return "", err
 		}
-		r.url, r.secret = "http://"+listener.Addr().String(), rand.Text()
-		r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute}
+		listener, err := tls.Listen("tcp", "127.0.0.1:0", mutual)
+		if err != nil {
+			return "", err
+		}
+		r.url, r.salt = "https://"+listener.Addr().String(), rand.Text()
+		// Any user of the machine could fill the log with failed handshakes.
+		r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute, ErrorLog: stdlog.New(io.Discard, "", 0)}
 		r.running.Go(func() { _ = r.server.Serve(listener) }) // only close ends it
 	}
 	handler, err := to.handler(r.log)
@@ -73,7 +78,7 @@ func (r *relay) open(to route) (string, error) {
 		return "", err
 	}
 	// The name gets into containerd's errors, so it must tell nothing of the password.
-	name := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %#v", r.secret, to)))
+	name := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%s %#v", r.salt, to)))
 	r.routes.Store(name, handler)
 	return r.url + "/" + name + "/v2", nil
 }
@@ -91,14 +96,11 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		found, _ = r.routes.Load(parts[1])
 	}
 	handler, ok := found.(*httputil.ReverseProxy)
-	switch {
-	case subtle.ConstantTimeCompare([]byte(request.Header.Get(relayHeader)), []byte(r.secret)) != 1:
-		http.Error(w, "this is only for containerd", http.StatusForbidden)
-	case !ok || request.Method != http.MethodGet && request.Method != http.MethodHead:
+	if !ok || request.Method != http.MethodGet && request.Method != http.MethodHead {
 		http.NotFound(w, request)
-	default:
-		handler.ServeHTTP(w, request)
+		return
 	}
+	handler.ServeHTTP(w, request)
 }
 
 func (to route) handler(log *logrus.Entry) (*httputil.ReverseProxy, error) {
@@ -144,7 +146,6 @@ func (to route) handler(log *logrus.Entry) (*httputil.ReverseProxy, error) {
 			parts := relayPath.FindStringSubmatch(r.In.URL.Path)
 			r.Out.URL = &url.URL{Scheme: base.Scheme, Host: base.Host, Path: base.Path + "/" + to.Rewrites.apply(parts[2]) + parts[3], RawQuery: r.In.URL.RawQuery}
 			r.Out.Host, r.Out.RequestURI = base.Host, ""
-			r.Out.Header.Del(relayHeader)
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			// A redirect's URL may hold a signature.
