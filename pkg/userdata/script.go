@@ -33,7 +33,7 @@ func (l wordList) String() string {
 	return strings.Join(quoted, " ")
 }
 
-// script fills in the template. All that comes from a spec is a word or a wordList.
+// script fills in the template. All text that comes from a spec is a word or a wordList.
 type script struct {
 	Role, URL, SHA256, Release word
 	Written                    int64
@@ -41,6 +41,7 @@ type script struct {
 	PublicURL bool
 
 	Apt, CABundle, Upgrade bool
+	SELinux                selinuxMode
 	// StockSources is set if a vault stands in for them.
 	StockSources                string
 	Packages, Units             wordList
@@ -53,7 +54,7 @@ func (s spec) script() (string, error) {
 	values := script{
 		Role: word(s.role), URL: word(s.binary.url), SHA256: word(s.binary.sha256), Release: word(s.system.release.version),
 		Written: written.Unix(), PublicURL: !s.binary.hasSecret,
-		Apt: s.system.usesApt, CABundle: s.caBundle != "", Upgrade: s.packages.upgrade,
+		Apt: s.system.usesApt, CABundle: s.caBundle != "", Upgrade: s.packages.upgrade, SELinux: s.system.selinux,
 		SoftModules: s.softModules(), Modules: s.machine.modules, Firewall: s.openings(),
 		Binary: binaryFile, SSHD: sshdFile, Sysctls: sysctlFile, Unit: unitName,
 	}

@@ -18,21 +18,30 @@ type system struct {
 	*family
 	release   release
 	usesVault bool
+	selinux   selinuxMode
 }
+
+// selinuxMode is empty to leave SELinux as the image has it.
+type selinuxMode string
 
 func (r *reader) readSystem(fields *yamlfile.Fields) {
 	os, number, kernel, vault := fields.Take("os"), fields.Take("release"), fields.Take("kernel"), fields.Take("vault")
 	r.system.family = debianFamily
 	checkKernel(kernel)
+	selinux := fields.Take("selinux")
+	mode := choose[selinuxMode](selinux, "a mode of SELinux", "enforcing", "permissive")
 	d, ok := findDistribution(os)
 	if !ok {
 		return
+	}
+	if mode != "" && d.family.usesApt {
+		selinux.Refuse("it is only for the Red Hat family, and %s has AppArmor; leave it out", d.names[0])
 	}
 	found, ok := d.findRelease(number, r.opts.Now)
 	if !ok {
 		return
 	}
-	r.system = system{d.family, found, found.hasEnded(r.opts.Now) && found.vault != ""}
+	r.system = system{d.family, found, found.hasEnded(r.opts.Now) && found.vault != "", mode}
 	name := d.names[0] + " " + found.version
 	if found.oldKernel != "" && !kernel.IsSet() {
 		number.Refuse("%s ships Linux %s, and Kubernetes' nftables proxy needs %s; choose a later release or, if the image has a newer kernel, give its version as kernel",

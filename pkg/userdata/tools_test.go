@@ -91,6 +91,9 @@ func allKinds() (specs []string) {
 			specs = append(specs, strings.Replace(anyServer, "example.com", url, 1)+"air-gapped: true\nfirewalld: off\nprovider: nutanix\nos: "+d.names[0])
 		}
 	}
+	for _, mode := range []string{"enforcing", "permissive"} {
+		specs = append(specs, anyServer+"os: rocky\nselinux: "+mode)
+	}
 	return specs
 }
 

@@ -83,7 +83,7 @@ func TestWhatASpecGives(t *testing.T) {
 		},
 		anAgent:                             {`install 'agent'`, "join: 192.0.2.1\n", "token-file: " + tokenFile, "no 6443", "no note"},
 		aServer + "air-gapped: true":        {"no apt-get", "no nftables"},
-		rocky:                               {"'nftables' 'nfs-utils' 'lvm2' 'ethtool' 'socat';", "SELINUX=permissive", "setenforce 0", "no apt-get"},
+		rocky:                               {"'nftables' 'nfs-utils' 'lvm2' 'ethtool' 'socat';", "no SELINUX=", "no setenforce", "restorecon", "no apt-get"},
 		rocky + "air-gapped: yes":           {"no dnf"},
 		rocky + "upgrade: true":             {"packages upgrade", "needs-restarting", "systemctl --no-block reboot"},
 		rocky + "firewalld: off":            {"disable --now firewalld", "no --add-port"},
