@@ -58,14 +58,19 @@ func awaitPodInRange(t *testing.T, h *testhost.Host, node, name string) (podRang
 }
 
 // wantNewRange runs rejoin, after which the node must have another range, and its pods too.
-func wantNewRange(t *testing.T, h *testhost.Host, node string, rejoin func()) {
+func wantNewRange(t *testing.T, h *testhost.Host, node string, rejoin func(deleteNode func())) {
 	t.Helper()
 	before := awaitPodInRange(t, h, node, "static-"+node)
-	rejoin()
+	rejoin(func() {
+		h.Kubectl("delete", "node", node)
+		// Otherwise it might get the same range again.
+		apply(t, h, "{apiVersion: v1, kind: Node, metadata: {name: placeholder}, spec: {podCIDR: "+before+"}}")
+	})
 	if after := awaitPodInRange(t, h, node, "static-"+node); after == before {
 		t.Fatalf("%s has %s again, which shows nothing", node, after)
 	}
 	h.Node(node).AwaitReady()
+	h.Kubectl("delete", "node", "placeholder")
 }
 
 func agentRejoins(t *testing.T, h *testhost.Host) {
@@ -76,8 +81,8 @@ func agentRejoins(t *testing.T, h *testhost.Host) {
 	awaitPodInRange(t, h, "agent-2", "bound")
 	awaitPodInRange(t, h, "agent-2", "once")
 
-	wantNewRange(t, h, "agent-2", func() {
-		h.Kubectl("delete", "node", "agent-2")
+	wantNewRange(t, h, "agent-2", func(deleteNode func()) {
+		deleteNode()
 		agent.Signal("TERM")
 	})
 	awaitPodInRange(t, h, "agent-2", "bound")
@@ -85,12 +90,12 @@ func agentRejoins(t *testing.T, h *testhost.Host) {
 	awaitPods(t, h, "once", 1, func(p corev1.Pod) bool { return p.Status.Phase == corev1.PodFailed })
 	h.Kubectl("delete", "pod", "bound", "once")
 
-	wantNewRange(t, h, "agent-2", func() {
+	wantNewRange(t, h, "agent-2", func(deleteNode func()) {
 		const parked = "/etc/appliance/config.yaml.d/parked.yaml"
 		agent.Write(parked, "node-ip: 192.0.2.1")
 		agent.Signal("TERM")
 		awaitDetail(t, agent, "host", "waiting for the address", true)
-		h.Kubectl("delete", "node", "agent-2")
+		deleteNode()
 		agent.Write(parked, "")
 		agent.Signal("TERM")
 	})
@@ -98,15 +103,15 @@ func agentRejoins(t *testing.T, h *testhost.Host) {
 
 func serverRejoins(t *testing.T, h *testhost.Host) {
 	addStaticPod(t, h, "server-1")
-	wantNewRange(t, h, "server-1", func() {
-		h.Kubectl("delete", "node", "server-1")
+	wantNewRange(t, h, "server-1", func(deleteNode func()) {
+		deleteNode()
 		apply(t, h, "{apiVersion: v1, kind: Node, metadata: {name: server-1}, spec: {podCIDR: 10.42.200.0/24}}")
 	})
 	if !isTainted(t, h) {
 		t.Error("the new Node lacks the taint")
 	}
-	wantNewRange(t, h, "server-1", func() {
-		h.Kubectl("delete", "node", "server-1")
+	wantNewRange(t, h, "server-1", func(deleteNode func()) {
+		deleteNode()
 		h.Signal("TERM")
 		h.AwaitReady()
 	})
