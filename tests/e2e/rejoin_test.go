@@ -17,7 +17,9 @@ import (
 const serveHostname = "hostname >/tmp/index.html; exec httpd -f -h /tmp"
 
 func restartingPod(name string) string {
-	return strings.Replace(pod(name, testhost.Image, serveHostname, ""), "restartPolicy: Never", "restartPolicy: Always", 1)
+	// A new Node has to admit it before the kubelet has reported.
+	const requests = "resources: {requests: {cpu: 1m, memory: 1Mi, ephemeral-storage: 1Mi}}"
+	return strings.Replace(pod(name, testhost.Image, serveHostname, requests), "restartPolicy: Never", "restartPolicy: Always", 1)
 }
 
 // addStaticPod gives the node a pod that outlasts its Node.

@@ -43,6 +43,10 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err != nil {
 		return err
 	}
+	// The cluster's own admission policies may refuse it for a while.
+	if err := h.WaitForOthers(ctx, "the Node to take its capacity", describeNewNode(client.Nodes(), s)); err != nil {
+		return err
+	}
 
 	// Upstream can't be stopped: a cancelled kubelet runs on, with every call
 	// failing. It is made to be killed, so it is left to end with the process.

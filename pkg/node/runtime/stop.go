@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"sync"
@@ -26,6 +27,12 @@ const (
 func StopSandboxes(ctx context.Context, ids []string, log *logrus.Entry) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, stopLimit)
 	defer cancel()
+	// containerd may still be starting, and gRPC would log a warning for each try.
+	probe, err := new(net.Dialer).DialContext(ctx, "unix", Socket)
+	if err != nil {
+		return err
+	}
+	_ = probe.Close() // nothing was sent
 	connection, err := connect()
 	if err != nil {
 		return err
