@@ -12,6 +12,8 @@ ROUNDS ?= 5
 ARCHES ?= amd64 arm64
 
 RELEASE := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+# The last release's commit, which test-upgrade starts from.
+RELEASED := 4b53b7801af4afe745dbe47ec934e45e92c8ca16
 KUBERNETES := $(shell sed -n 's|^\sk8s.io/kubernetes \(v[0-9.]*\).*|\1|p' go.mod)
 KUBERNETES_STAMP := gitVersion=$(KUBERNETES) gitMajor=1 gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) gitCommit= gitTreeState=clean
 LDFLAGS := -s -w -X appliance/pkg/version.release=$(RELEASE) \
@@ -38,7 +40,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install licences dist test-dist test unit e2e long test-faults test-power-cuts test-dashboard upstream conformance conformance-quick test-policies test-runtime test-clients test-vm vagrant bench fuzz docs vet lint clean
+.PHONY: build run install licences dist test-dist test unit e2e long test-upgrade test-faults test-power-cuts test-dashboard upstream conformance conformance-quick test-policies test-runtime test-clients test-vm vagrant bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -81,6 +83,12 @@ long: build
 	@scripts/setup.sh test
 	@scripts/setup.sh long
 	$(call on-test-hosts,./tests/e2e,-test.timeout=120m -test.run='$(or $(RUN),^TestLong)' $(if $(GUEST),-own-kernel,'-weed=$(CURDIR)/.tools/seaweedfs/bin/weed'))
+
+test-upgrade: build
+	@scripts/setup.sh test
+	@scripts/released.sh $(RELEASED)
+	$(call on-test-hosts,./tests/e2e,-test.timeout=60m -test.run=TestLongUpgradeFromTheRelease \
+		'-released=$(if $(GUEST),/opt,$(CURDIR)/.tools)/appliance-$(RELEASED)',.tools/appliance-$(RELEASED))
 
 test-faults: build
 	@scripts/setup.sh test
