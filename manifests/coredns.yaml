@@ -1,4 +1,5 @@
 {{- $mode := "Reconcile" }}{{ if .CoreDNS.EnsureExists }}{{ $mode = "EnsureExists" }}{{ end -}}
+{{- $port := 53 }}{{ if .CoreDNS.AltPort }}{{ $port = 10053 }}{{ end -}}
 {{- $health := 10054 }}{{ $ready := 8181 -}}
 {{- if .Custom.Text }}{{ $health = .Custom.HealthPort }}{{ $ready = .Custom.ReadyPort }}{{ end -}}
 apiVersion: v1
@@ -19,7 +20,7 @@ data:
   Corefile: {{ quote .Custom.Text }}
 {{- else }}
   Corefile: |
-    .:10053 {
+    . {
         errors
         health :10054
         ready :8181
@@ -80,6 +81,9 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        # Port 53 then takes no capability.
+        sysctls:
+          - {name: net.ipv4.ip_unprivileged_port_start, value: "0"}
       containers:
         - name: coredns
 {{- if .CoreDNS.Image }}
@@ -89,10 +93,10 @@ spec:
           image: appliance.local/coredns:builtin
           imagePullPolicy: Never
 {{- end }}
-          args: [-conf, /etc/coredns/Corefile, -dns.port, "10053"]
+          args: [-conf, /etc/coredns/Corefile, -dns.port, "{{ $port }}"]
           ports:
-            - {name: dns, containerPort: 10053, protocol: UDP}
-            - {name: dns-tcp, containerPort: 10053, protocol: TCP}
+            - {name: dns, containerPort: {{ $port }}, protocol: UDP}
+            - {name: dns-tcp, containerPort: {{ $port }}, protocol: TCP}
             - {name: metrics, containerPort: 10055, protocol: TCP}
           resources:
             requests: {cpu: 100m, memory: 70Mi}
@@ -130,9 +134,10 @@ spec:
             - {name: config, mountPath: /etc/coredns, readOnly: true}
             - {name: custom, mountPath: /etc/coredns/custom, readOnly: true}
       volumes:
+        # The server makes it of the ConfigMaps coredns and coredns-custom.
         - name: config
           configMap:
-            name: coredns
+            name: coredns-rendered
         # It is the user's, so no manifest here makes it.
         - name: custom
           configMap:

@@ -2,10 +2,14 @@ package addon
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"text/template"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"appliance/manifests"
 	"appliance/pkg/addon/cluster"
@@ -59,6 +63,16 @@ func builtins(values filling) ([]*addon, error) {
 		addons = append(addons, a)
 	}
 	return addons, nil
+}
+
+// DefaultCorefile is the one that stands where the user gives none.
+func DefaultCorefile(values Values) (string, error) {
+	objects, err := render(coreDNSFile, filling{Values: values})
+	var configMap corev1.ConfigMap
+	if i := slices.IndexFunc(objects, func(o manifest.Object) bool { return o.Kind == "ConfigMap" }); i >= 0 {
+		err = json.Unmarshal(objects[i].JSON, &configMap)
+	}
+	return configMap.Data["Corefile"], err
 }
 
 func render(file string, values filling) ([]manifest.Object, error) {

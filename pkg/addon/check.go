@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -75,7 +76,9 @@ func (p *plan) allProblems() error {
 func CheckFiles(ctx context.Context, opts Options) error {
 	var seen snapshot
 	if canOpen(opts.Corefile) {
-		if _, err := corefile.Read(ctx, opts.Corefile, opts.Values.CoreDNS.Image == ""); err != nil {
+		if _, err := corefile.Read(ctx, opts.Corefile, opts.Values.CoreDNS.Image == ""); errors.Is(err, corefile.ErrUnchecked) {
+			logrus.Warnf("%s: %v; only its syntax and port were checked", opts.Corefile, err)
+		} else if err != nil {
 			seen.addons = append(seen.addons, refusedFile(corefileSource, opts.Corefile, err))
 		}
 	}

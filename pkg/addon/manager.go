@@ -45,7 +45,9 @@ type Manager struct {
 	scopes scopes
 	// watches has the way to end each.
 	watches map[cluster.Key]context.CancelFunc
-	pruner  pruner
+	// watchErrs has the failures that last.
+	watchErrs map[cluster.Key]error
+	pruner    pruner
 }
 
 // NewManager does nothing until RunBootstrap runs.
@@ -54,7 +56,8 @@ func NewManager(opts Options) *Manager {
 		opts: opts, sources: newSources(opts),
 		wake: make(chan struct{}, 1), changed: make(chan struct{}, 1), toSweep: make(chan struct{}, 1),
 		bootstrapNote: note{changed: make(chan struct{}, 1)}, ordinaryNote: note{changed: make(chan struct{}, 1)},
-		queue: newQueue(), scopes: scopes{}, watches: map[cluster.Key]context.CancelFunc{}, pruner: newPruner(),
+		queue: newQueue(), scopes: scopes{}, watches: map[cluster.Key]context.CancelFunc{}, watchErrs: map[cluster.Key]error{},
+		pruner: newPruner(),
 	}
 }
 

@@ -19,6 +19,8 @@ type Options struct {
 	Dir string
 	// ServerID tells this server's files from another's.
 	ServerID string
+	// Record is the file that remembers the directory's manifests across starts, if there is one.
+	Record string
 	// Interval is the time between full passes. With none, only changes start one.
 	Interval time.Duration
 	// Disabled leaves out all but the bootstrap addons, and prunes nothing.
@@ -47,6 +49,8 @@ type CoreDNS struct {
 	// EnsureExists keeps people's edits to its ConfigMap and its Deployment.
 	EnsureExists bool
 	Image        string
+	// AltPort has the Service send queries to corefile.AltPort.
+	AltPort bool
 }
 
 // TokenOptions configures the Secrets that hold the kubeconfigs of a token file's users.

@@ -48,6 +48,8 @@ type goal struct {
 	// needs are its Namespace and its kind's definition, if addons hold those.
 	needs         []cluster.Key
 	remove, vital bool
+	// outlastsTTL is true of a Job whose manifest would have it deleted.
+	outlastsTTL bool
 }
 
 func (g goal) isLike(other goal) bool {
@@ -114,10 +116,12 @@ func newGoal(a *addon, o manifest.Object, kinds scopes) *goal {
 	if kinds.isNamespaced(key.GroupKind) {
 		key.Namespace = cmp.Or(o.Namespace, classOf(a.File).namespace())
 	}
-	return &goal{
+	g := &goal{
 		Want: cluster.Want{Key: key, Version: kind.Version, JSON: o.JSON, Origin: a.Origin, EnsureExists: o.EnsureExists, Held: a.held},
 		line: o.Line, stage: stageOf(a.Origin), vital: a.vital,
 	}
+	g.dropTTL()
+	return g
 }
 
 func (p *plan) add(a *addon, kinds scopes) {

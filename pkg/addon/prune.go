@@ -84,6 +84,7 @@ const (
 	keptByEmptyFile        = "its file is empty; remove the file to delete it"
 	keptByMissingDirectory = "the addons directory can't be read"
 	keptByUnprovenKind     = "its file has that name under a kind that the API may not serve"
+	heldRemedy             = "; bring the file back, or run `appliance addon prune` to delete what it made"
 )
 
 func (p *pruner) see(s cluster.Sighting) {
@@ -115,6 +116,8 @@ func (p *pruner) whyKept(s cluster.Sighting) string {
 		return keptByMissingDirectory
 	case source != p.plan.directory:
 		return "it was made from another directory, or by another server"
+	case p.plan.held[s.Origin.File] != "":
+		return p.plan.held[s.Origin.File] + heldRemedy
 	case p.busy != "":
 		return p.busy + " is being written, and may hold it"
 	}

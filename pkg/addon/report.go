@@ -49,7 +49,7 @@ type Status struct {
 	Objects  int       `json:"objects"`
 	Applied  int       `json:"applied"`
 	Problems []Problem `json:"problems,omitempty"`
-	// Kept are the objects that it no longer has and that are not pruned, each with why.
+	// Kept are the objects that stay though its file would have them go, each with why.
 	Kept []Problem `json:"kept,omitempty"`
 	// Grant is set if it lacks rights.
 	Grant *Grant `json:"grant,omitempty"`
@@ -77,11 +77,15 @@ func (p Problem) String() string {
 	return terminal.Printable(text + ": " + p.Cause)
 }
 
-func (g goal) problem(cause string) Problem {
+func shorten(cause string) string {
 	if len(cause) > maxCause {
-		cause = strings.ToValidUTF8(cause[:maxCause/2]+" ... "+cause[len(cause)-maxCause/2:], "")
+		return strings.ToValidUTF8(cause[:maxCause/2]+" ... "+cause[len(cause)-maxCause/2:], "")
 	}
-	return Problem{File: nameOf(g.Origin), Line: g.line, Object: g.Key.String(), Cause: cause}
+	return cause
+}
+
+func (g goal) problem(cause string) Problem {
+	return Problem{File: nameOf(g.Origin), Line: g.line, Object: g.Key.String(), Cause: shorten(cause)}
 }
 
 // problems are those that need no cluster to be seen.
@@ -117,6 +121,7 @@ func (m *Manager) Report() Report {
 	}
 	m.reportItems(rows)
 	m.reportKept(rows)
+	m.reportWatches(rows)
 
 	report := make(Report, 0, len(rows))
 	for _, name := range slices.Sorted(maps.Keys(rows)) {
@@ -147,6 +152,9 @@ func (m *Manager) reportItems(rows rows) {
 	var refused []cluster.Origin
 	for _, it := range m.queue.items {
 		row := rows.of(it.Origin)
+		if it.outlastsTTL {
+			row.Kept = append(row.Kept, it.problem(keptPastTTL))
+		}
 		switch {
 		case it.err != nil:
 			cause := it.err.Error()
@@ -195,10 +203,28 @@ func (m *Manager) reportKept(rows rows) {
 		if why == keptByEmptyFile && len(row.Problems) == 0 {
 			row.Problems = []Problem{{File: row.Name, Cause: "it holds no object, so what it made is kept; remove the file to delete that"}}
 		}
+		if strings.HasSuffix(why, heldRemedy) && len(row.Problems) == 0 {
+			row.Problems = []Problem{{File: row.Name, Cause: "its objects are kept, as " + why}}
+		}
 		missed = missed || why == keptByMissingDirectory
 	}
 	// Having no directory is no fault, unless there was one.
 	if err := m.plan.directoryErr; err != nil && (missed || !errors.Is(err, fs.ErrNotExist)) {
 		rows.of(cluster.Origin{File: m.opts.Dir}).Problems = []Problem{{File: m.opts.Dir, Cause: err.Error() + "; meanwhile nothing from it is repaired or pruned"}}
+	}
+	if err := m.plan.recordErr; err != nil {
+		rows.of(cluster.Origin{File: m.opts.Record}).Problems = []Problem{{File: m.opts.Record, Cause: err.Error() + "; after a restart, manifests that went at once may count as removed"}}
+	}
+}
+
+// reportWatches gives a row to each kind whose watch keeps failing.
+func (m *Manager) reportWatches(rows rows) {
+	for scope, err := range m.watchErrs {
+		row := rows.of(cluster.Origin{File: "watch/" + scope.GroupKind.String()})
+		problem := Problem{File: row.Name, Cause: shorten(err.Error()) + "; meanwhile edits to this kind wait for a full pass, and its objects may not be pruned"}
+		if scope.Name != "" {
+			problem.Object = scope.String()
+		}
+		row.Problems = append(row.Problems, problem)
 	}
 }

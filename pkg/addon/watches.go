@@ -4,12 +4,17 @@ import (
 	"context"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"appliance/pkg/addon/cluster"
 )
 
 // sweepRetry paces the sweeps while a kind can't be listed, as that of an extension
 // server whose pod has yet to start.
 const sweepRetry = time.Minute
+
+// lastingSweeps is how many must fail on end for the log to tell.
+const lastingSweeps = 3
 
 // scopeOf is that of the watch that sees an object.
 func scopeOf(key cluster.Key, live cluster.Live) cluster.Key {
@@ -39,9 +44,16 @@ func (m *Manager) watch(ctx context.Context, resource cluster.Resource, scope cl
 	}
 	m.tasks.Go(func() {
 		defer cancel()
-		m.admin.Watch(ctx, resource, scope, func(news cluster.News) { whileWanted(func() { m.hear(news) }) })
+		m.admin.Watch(ctx, resource, scope, func(news cluster.News) { whileWanted(func() { m.hear(news) }) }, func(err error) {
+			whileWanted(func() {
+				if m.watchErrs[scope] = err; err == nil {
+					delete(m.watchErrs, scope)
+				}
+			})
+		})
 		whileWanted(func() {
 			delete(m.watches, scope)
+			delete(m.watchErrs, scope)
 			m.hear(cluster.News{Scope: scope, Whole: true})
 		})
 	})
@@ -57,7 +69,8 @@ func (m *Manager) dropWatches() {
 		needed[cluster.Key{GroupKind: key.GroupKind}] = true
 	}
 	for scope, cancel := range m.watches {
-		if !needed[scope] {
+		// One that fails can't tell.
+		if !needed[scope] && m.watchErrs[scope] == nil {
 			cancel()
 			delete(m.watches, scope)
 		}
@@ -116,7 +129,7 @@ func (m *Manager) noticeDrift(it *item, s cluster.Sighting) {
 // gone while the server was down.
 func (m *Manager) sweep(ctx context.Context) {
 	var retry <-chan time.Time
-	for {
+	for failures := 0; ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -126,9 +139,15 @@ func (m *Manager) sweep(ctx context.Context) {
 		err := m.admin.Sweep(ctx, func(resource cluster.Resource) {
 			m.change(func() { m.watch(ctx, resource, cluster.Key{GroupKind: resource.GroupKind()}) })
 		})
-		if retry = nil; err != nil {
-			m.log.WithError(err).Debug("some kinds could not be searched for objects to prune")
-			retry = time.After(sweepRetry)
+		if err == nil {
+			retry, failures = nil, 0
+			continue
 		}
+		level := logrus.DebugLevel
+		if failures++; failures == lastingSweeps {
+			level = logrus.WarnLevel
+		}
+		m.log.WithError(err).Log(level, "some kinds could not be searched for objects to prune")
+		retry = time.After(sweepRetry)
 	}
 }

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -9,11 +11,14 @@ import (
 	"appliance/pkg/addon"
 	"appliance/pkg/config"
 	"appliance/pkg/status"
+	"appliance/pkg/terminal"
 )
 
+var errNoAddons = errors.New("no server here has come as far as its addons; `appliance status` tells why")
+
 func addonCommand() *cobra.Command {
-	command := groupCommand("addon", "List the addons, or check a directory of them")
-	command.AddCommand(addonListCommand(), addonCheckCommand())
+	command := groupCommand("addon", "List the addons, check a directory of them, or confirm a removal")
+	command.AddCommand(addonListCommand(), addonCheckCommand(), addonPruneCommand())
 	return command
 }
 
@@ -24,11 +29,36 @@ func addonListCommand() *cobra.Command {
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		report, err := status.Fetch[addon.Report](command.Context(), dataDir(flags), addon.Route)
 		if errors.Is(err, status.ErrNoAnswer) {
-			return errors.New("no server here has come as far as its addons; `appliance status` tells why")
+			return errNoAddons
 		} else if err != nil {
 			return err
 		}
 		return format.print(command.OutOrStdout(), report)
+	}
+	return command
+}
+
+func addonPruneCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "prune [NAME]...",
+		Short: "Delete the objects of manifests that all went at once",
+		Long: `Delete the objects of manifests that went all at once, or with their mount. Those are held back,
+as that is often an accident. A NAME is a file or a directory as "addon list" shows it; with none, all go.`,
+	}
+	flags := config.AddFlags(command.Flags(), "data-dir")
+	command.RunE = func(command *cobra.Command, names []string) error {
+		files, err := status.Send[[]string](command.Context(), dataDir(flags), addon.PruneRoute, names)
+		if errors.Is(err, status.ErrNoAnswer) {
+			return errNoAddons
+		} else if err != nil {
+			return err
+		}
+		text := ""
+		for _, file := range files {
+			text += "pruning the objects of " + terminal.Printable(file) + "\n"
+		}
+		_, err = io.WriteString(command.OutOrStdout(), cmp.Or(text, "no pruning is held back\n"))
+		return err
 	}
 	return command
 }

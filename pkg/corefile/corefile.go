@@ -1,21 +1,20 @@
-// Package corefile checks a user's Corefile before it replaces one that works.
+// Package corefile checks a user's Corefile before it replaces one that works, and renders it for the pods.
 // It imports none of CoreDNS's plugins, which would register themselves in the
 // main binary; a child process runs those.
 package corefile
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"strings"
+
+	"github.com/coredns/caddy/caddyfile"
 
 	"appliance/pkg/corefile/syntax"
 	"appliance/pkg/filewatch"
 	"appliance/pkg/textfile"
 )
-
-// Port is where the Service sends DNS, and where a block without a port listens.
-const Port = 10053
 
 const maxSize = 256 << 10
 
@@ -31,6 +30,7 @@ type Corefile struct {
 // Read fails with filewatch.ErrBeingWritten or a Mistake. builtin says that the
 // binary's own CoreDNS will run the file, and has that judge it too. Another
 // image's plugins are unknown, so for that Read checks no more than Parse.
+// With ErrUnchecked, it gives the file too.
 func Read(ctx context.Context, path string, builtin bool) (Corefile, error) {
 	raw, err := filewatch.Read(path, maxSize)
 	if err != nil {
@@ -40,13 +40,13 @@ func Read(ctx context.Context, path string, builtin bool) (Corefile, error) {
 	if err == nil && builtin {
 		err = builtinJudge.verdict(ctx, file.Text)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrUnchecked) {
 		return Corefile{}, err
 	}
-	return file, nil
+	return file, err
 }
 
-// Parse checks the syntax, and that a block serves Port. It fails with a Mistake.
+// Parse checks the syntax, and that a block serves Port or AltPort. It fails with a Mistake.
 func Parse(raw []byte) (Corefile, error) {
 	if len(raw) > maxSize {
 		return Corefile{}, textfile.Mistake{Cause: "the file is larger than 256 KiB; move long lists into files under /etc/coredns/custom"}
@@ -57,10 +57,11 @@ func Parse(raw []byte) (Corefile, error) {
 	case mistake != nil:
 		return Corefile{}, textfile.Mistake(*mistake)
 	case len(file.Blocks) == 0:
-		return Corefile{}, textfile.Mistake{Cause: fmt.Sprintf("the file has no server block; write one that begins with `.:%d {`", Port)}
-	case !slices.ContainsFunc(file.Blocks, servesPort):
-		return Corefile{}, textfile.Mistake{Line: file.BlockLine(0), Cause: fmt.Sprintf("no block serves plain DNS on port %d, where the cluster sends its queries; write `.:%[1]d`", Port)}
+		return Corefile{}, textfile.Mistake{Cause: "the file has no server block; write one that begins with `.:53 {`"}
+	case !slices.ContainsFunc(file.Blocks, func(block caddyfile.ServerBlock) bool { return servesDNS(block.Keys) }):
+		return Corefile{}, textfile.Mistake{Line: file.BlockLine(0), Cause: noDNSBlock}
 	}
+	file.Blocks = servedBlocks(file.Blocks)
 	return Corefile{Text: text, HealthPort: probePort(file, "health", 8080), ReadyPort: probePort(file, "ready", 8181)}, nil
 }
 

@@ -22,6 +22,7 @@ var good = []struct {
 	health, ready int
 }{
 	{text: ".:10053"},
+	{text: ".:53"},
 	{text: "dns://. {\n}"},
 	{text: "fd00::/8 {\n}"},
 	{text: "a.test:53,\nb.test:10053\n{\n anything at all # é\n}\n"},
@@ -43,9 +44,9 @@ var bad = []struct {
 }{
 	{"", 0, "no server block"},
 	{"# only\n(a) {\n log\n}\nimport custom/*.server", 0, "no server block"},
-	{"\n.:53 {\n}", 2, "write `.:10053`"},
-	{"tls://.:10053 https://. {\n}", 1, "write `.:10053`"},
-	{".:{$PORT} {\n}", 1, "write `.:10053`"},
+	{"\n.:54 {\n}", 2, "write `.:53`"},
+	{"tls://.:10053 https://. {\n}", 1, "write `.:53`"},
+	{".:{$PORT} {\n}", 1, "write `.:53`"},
 	{"\n. {\n log\n", 2, "never closes"},
 	{". {\n health {\n lameduck 5s\n}", 1, "never closes"},
 	{". {\n}\n}", 3, "closes no block"},

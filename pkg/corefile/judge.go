@@ -3,12 +3,12 @@ package corefile
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/sirupsen/logrus"
 
 	"appliance/pkg/corefile/syntax"
 	"appliance/pkg/node/payload"
@@ -18,9 +18,19 @@ import (
 // checkTimeout leaves room for a slow machine that is busy booting.
 const checkTimeout = 20 * time.Second
 
-var builtinJudge = judge{check: func(ctx context.Context, text string) ([]byte, error) {
-	return payload.Output(ctx, "coredns", []string{"check", strconv.Itoa(Port)}, strings.NewReader(text))
-}}
+// ErrUnchecked says that CoreDNS gave no answer about a text, which may be good or bad.
+var ErrUnchecked = errors.New("CoreDNS could not check it")
+
+var builtinJudge = judge{check: runCheck}
+
+func runCheck(ctx context.Context, text string) ([]byte, error) {
+	return payload.Output(ctx, "coredns", []string{"check", strconv.Itoa(AltPort)}, strings.NewReader(text))
+}
+
+// NewCheck gives a function that has the built-in CoreDNS judge a text. It fails with a Mistake or ErrUnchecked.
+func NewCheck() func(ctx context.Context, text string) error {
+	return (&judge{check: runCheck}).verdict
+}
 
 // judge asks CoreDNS about a text, and remembers the last answer.
 type judge struct {
@@ -31,33 +41,33 @@ type judge struct {
 	mistake error
 }
 
-// verdict is a Mistake or nil. Without an answer it is nil, as refusing a good
-// file is worse than missing a mistake.
+// verdict is nil, a Mistake or ErrUnchecked.
 func (j *judge) verdict(ctx context.Context, text string) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if text != j.text {
-		j.text, j.mistake = text, j.ask(ctx, text)
-		if ctx.Err() != nil { // the caller left, so CoreDNS had no chance
-			j.text = ""
-		}
+	if text == j.text {
+		return j.mistake
 	}
-	return j.mistake
+	err := j.ask(ctx, text)
+	if !errors.Is(err, ErrUnchecked) {
+		j.text, j.mistake = text, err
+	}
+	return err
 }
 
 func (j *judge) ask(ctx context.Context, text string) error {
-	limited, cancel := context.WithTimeout(ctx, checkTimeout)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	var answer syntax.Error
-	output, err := j.check(limited, text)
+	output, err := j.check(ctx, text)
 	if err == nil {
 		err = json.Unmarshal(output, &answer)
 	}
-	if err == nil && answer.Cause != "" {
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w: %w", ErrUnchecked, err)
+	case answer.Cause != "":
 		return textfile.Mistake(answer)
-	}
-	if err != nil && ctx.Err() == nil {
-		logrus.WithError(err).Warn("CoreDNS could not check the Corefile, so only its syntax and port were checked")
 	}
 	return nil
 }

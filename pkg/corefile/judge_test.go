@@ -8,7 +8,7 @@ import (
 	"appliance/pkg/textfile"
 )
 
-func TestCoreDNSIsAskedOncePerText(t *testing.T) {
+func TestOnlyRealAnswersAreRemembered(t *testing.T) {
 	asked := 0
 	j := judge{check: func(ctx context.Context, text string) ([]byte, error) {
 		asked++
@@ -27,12 +27,12 @@ func TestCoreDNSIsAskedOncePerText(t *testing.T) {
 	}{
 		{t.Context(), "good", nil, 1},
 		{t.Context(), "good", nil, 1},
-		{ended, "bad", nil, 2},
+		{ended, "bad", ErrUnchecked, 2},
 		{t.Context(), "bad", textfile.Mistake{Line: 2, Cause: "no"}, 3},
 		{t.Context(), "bad", textfile.Mistake{Line: 2, Cause: "no"}, 3},
-		{t.Context(), "crash", nil, 4},
-		{t.Context(), "crash", nil, 4},
-		{t.Context(), "garbled", nil, 5},
+		{t.Context(), "crash", ErrUnchecked, 4},
+		{t.Context(), "crash", ErrUnchecked, 5},
+		{t.Context(), "garbled", ErrUnchecked, 6},
 	} {
 		if got := j.verdict(step.ctx, step.text); !errors.Is(got, step.want) || asked != step.asked {
 			t.Errorf("step %d: got %v after %d questions", i, got, asked)

@@ -91,6 +91,9 @@ func (d Dir) Servers() string { return d.join("servers.json") }
 // KnownServers is an agent's, if it knows of several.
 func (d Dir) KnownServers() string { return d.join("known-servers") }
 
+// AddonRecord is a server's record of the manifests in its addons directory.
+func (d Dir) AddonRecord() string { return d.join("addons.json") }
+
 // Upgrade is the record of the latest one.
 func (d Dir) Upgrade() string { return d.join("upgrade.json") }
 

@@ -21,7 +21,7 @@ func (d Dir) Made() (paths []string, err error) {
 	// These two may be disks of their own, or links to some.
 	paths = append(startingWith(d.Containerd(), "io.containerd.", "tmpmounts"), filepath.Join(d.Etcd(), "member"), d.EtcdReserve(), d.EtcdStaging())
 	own := []string{
-		d.EtcdCreated(), d.EtcdExternal(), d.Membership(), d.Servers(), d.KnownServers(), d.Upgrade(), d.PKI(),
+		d.EtcdCreated(), d.EtcdExternal(), d.Membership(), d.Servers(), d.KnownServers(), d.AddonRecord(), d.Upgrade(), d.PKI(),
 		filepath.Dir(d.AuditLog()), d.LastRun(), d.CrashLog(), d.CrashLog() + ".previous", d.StatusSocket(), d.Bin(), d.Restoring(),
 	}
 	for _, name := range Records() {

@@ -35,7 +35,13 @@ func (s *server) runBootstrapAddons(ctx context.Context, h *lifecycle.Handle) er
 	opts := AddonOptions(s.config)
 	opts.Client, opts.Ordinary = s.pki.Client(pki.Admin, s.localURL), s.pki.Client(pki.AddonManager, s.localURL)
 	opts.ServerID, opts.Tokens.CA, opts.Tokens.ServerURL = s.id, s.pki.Published(pki.ClusterCA), s.advertisedURL()
+	opts.Record = s.dir.AddonRecord()
+	var err error
+	if opts.Values.CoreDNS.AltPort, err = s.keepsDNSAltPort(ctx, h); err != nil {
+		return err
+	}
 	s.addons = addon.NewManager(opts)
+	status.Accept(s.record, addon.PruneRoute, s.addons.Prune)
 	status.Offer(s.record, addon.Route, s.addons.Report)
 	return s.addons.RunBootstrap(ctx, h)
 }

@@ -74,6 +74,7 @@ func (n *node) nodeComponents(fit, admitted string) []lifecycle.Component {
 		{Name: "volumes", After: []string{admitted}, Run: n.runVolumes},
 		{Name: "shared-images", After: []string{admitted, "images"}, Run: n.fetchSharedImages},
 		{Name: "kubelet", After: []string{"images", "resolver", "flannel", "service-proxy", "network-policy"}, Run: n.runKubelet, Hindered: n.apiLost},
+		{Name: "dns-upstreams", After: []string{"kubelet"}, Run: followNameServers},
 		lifecycle.Barrier("node", "kubelet"),
 	}
 }

@@ -74,6 +74,8 @@ func measureAddons(b *testing.B, count int) (s addonSample) {
 		}
 		return time.Since(began).Seconds()
 	}
+	// A directory that is emptied at once prunes nothing.
+	h.Write("/etc/appliance/addons/stays.yaml", "")
 	time.Sleep(released)
 
 	// This sets the peak back to what is resident now.

@@ -64,6 +64,7 @@ func TestAddons(t *testing.T) {
 	h := testhost.New(t)
 	h.Boot()
 	runSteps(t, h, []step{
+		{"an emptied directory prunes nothing", emptiedDirectoryPrunesNothing},
 		{"files of every form", filesOfEveryForm},
 		{"drift is repaired", driftIsRepaired},
 		{"others' fields are left alone", othersFieldsAreLeftAlone},
@@ -77,6 +78,8 @@ func TestAddons(t *testing.T) {
 		{"doubtful files prune nothing", doubtfulFilesPruneNothing},
 		{"others' objects are not pruned", othersObjectsAreNotPruned},
 		{"data is pruned only if annotated", dataIsPrunedOnlyIfAnnotated},
+		{"a lost mount prunes nothing", lostMountPrunesNothing},
+		{"a Job with a time to live runs once", jobOutlastsItsTTL},
 		{"a lost or other directory prunes nothing", otherDirectoryPrunesNothing},
 	})
 }
@@ -117,6 +120,7 @@ func filesOfEveryForm(t *testing.T, h *testhost.Host) {
 	contains(t, strings.Join(strings.Fields(checked), " "), "v1 ConfigMap kube-system/sub forms/deep/er/sub.yml")
 	contains(t, strings.Join(strings.Fields(h.Run("appliance", "addon", "list")), " "), "forms/two.yaml ordinary applied 2/2", "built-in/coredns.yaml ordinary applied 3/3")
 
+	addAddon(t, h, "beside.yaml", configMap("beside-forms", "here"))
 	h.Run("rm", "-r", addonDir+"forms")
 	awaitGone(t, h, "configmap one", "configmap sub", "configmap linked")
 }

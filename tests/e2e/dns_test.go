@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -30,8 +32,10 @@ func TestDNSInACluster(t *testing.T) {
 	runSteps(t, machine.Node("server-1"), []step{
 		{"the pods spread", dnsPodsSpread},
 		{"the default Corefile", defaultCorefileServes},
+		{"policies for either port", policiesLetDNSThrough},
 		{"a stub resolver", stubResolverGivesNoLoop},
 		{"coredns-custom", customBlocksAreServed},
+		{"a mistake in coredns-custom", badCustomKeyStopsNoPod},
 		{"it answers while its Corefile changes", dnsAnswersThroughout},
 		{"a pod uses a token's Secret", podUsesATokenSecret},
 		{"another image, by digest", anotherImageByDigest},
@@ -75,6 +79,7 @@ func awaitEachPod(t *testing.T, h *testhost.Host, name, want string) {
 	h.Run(inSystem("annotate --overwrite pods -l k8s-app=kube-dns", "awaited="+name+want)...)
 	for address := range strings.FieldsSeq(field(h, "pods -l k8s-app=kube-dns", ".items[*].status.podIP")) {
 		awaitAnswer(t, h, address+":10053", name, want)
+		awaitAnswer(t, h, address+":53", name, want)
 	}
 }
 
@@ -136,6 +141,14 @@ func stubResolverGivesNoLoop(t *testing.T, h *testhost.Host) {
 	if text := string(agent.Read("/run/appliance/resolv.conf")); text != "nameserver 10.45.0.21\n" {
 		t.Errorf("the agent's pods get %q", text)
 	}
+	// The running pod follows by itself, at a new address.
+	testhost.Eventually(t, "the agent's pod to ask the new server", func() error {
+		address := field(h, "pods -l k8s-app=kube-dns --field-selector=spec.nodeName=agent-1", ".items[0].status.podIP")
+		if got, err := askOver(t.Context(), h, "tcp", address+":10053", "outside.test"); got != "192.0.2.7" {
+			return errors.Join(err, fmt.Errorf("it gives %q", got))
+		}
+		return nil
+	})
 	h.Run(inSystem("rollout restart deployment/coredns")...)
 
 	for i, name := range awaitDNSPods(t, h, bothNodes...) {
@@ -164,11 +177,50 @@ data:
             192.0.2.8 printer.office.test
         }
     }
+  ports.server: |
+    usual.test:53 {
+        hosts {
+            192.0.2.53 usual.test
+        }
+    }
+    former.test:10053 {
+        hosts {
+            192.0.2.54 former.test
+        }
+    }
 `)
 	awaitEachPod(t, h, "printer.office.test", "192.0.2.8")
 	awaitEachPod(t, h, "api.test", apiAddress)
+	for name, want := range map[string]string{"usual.test": "192.0.2.53", "former.test": "192.0.2.54"} {
+		awaitAnswer(t, h, clusterDNS+":53", name, want)
+		awaitEachPod(t, h, name, want)
+	}
 	if after := awaitDNSPods(t, h, bothNodes...); !slices.Equal(after, before) {
 		t.Errorf("%v became %v", before, after)
+	}
+}
+
+func badCustomKeyStopsNoPod(t *testing.T, h *testhost.Host) {
+	h.Run(inSystem("patch configmap coredns-custom -p", `{"data": {"typo.server": "typo.test {\n frward . 192.0.2.1\n}"}}`)...)
+	awaitDetail(t, h, "dns-config", "coredns-custom/typo.server:2: Unknown directive 'frward'", true)
+	h.Run(inSystem("delete pods -l k8s-app=kube-dns --wait=false")...)
+	awaitDNSPods(t, h, bothNodes...)
+	awaitEachPod(t, h, "printer.office.test", "192.0.2.8")
+	h.Run(inSystem("patch configmap coredns-custom -p", `{"data": {"typo.server": null}}`)...)
+	awaitDetail(t, h, "dns-config", "typo", false)
+}
+
+func policiesLetDNSThrough(t *testing.T, h *testhost.Host) {
+	usual, err := os.ReadFile("testdata/policy-egress-dns.yaml")
+	testhost.Must(t, err)
+	text := strings.Replace(string(usual), "example.test/busybox:1", testhost.Image, 1)
+	deploy(t, h, text+"---\n"+strings.NewReplacer("only-dns", "former-dns", "port: 53", "port: 10053").Replace(text))
+	for _, name := range []string{"former-dns", "only-dns"} {
+		client := networkOf(t, h, name)
+		testhost.Eventually(t, name+" to reach only DNS", func() error {
+			return checkPaths([]reach{{client, clusterDNS + ":10055", false}, {client, clusterDNS + ":53", true}})
+		})
+		h.Until("appliance", "kubectl", "exec", name, "--", "nslookup", "-type=a", apiName+".")
 	}
 }
 

@@ -92,7 +92,7 @@ func keepAsking(t *testing.T, h *testhost.Host) (stop func()) {
 
 // waysToDNS shows whether a node's rules lag behind the endpoints, or no pod was ready.
 func waysToDNS(h *testhost.Host) string {
-	rules := h.Try("sh", "-c", "nft list table ip kube-proxy | grep -E 'udp.*(dnat|10053)|dnat.*10053'")
+	rules := h.Try("sh", "-c", "nft list table ip kube-proxy | grep -E 'udp.*(dnat|53)|dnat.*53'")
 	endpoints := h.Node("server-1").Try(inSystem("get endpointslices -l kubernetes.io/service-name=kube-dns -o",
 		`jsonpath={range .items[*].endpoints[*]}{.addresses} {.nodeName} {.conditions}{"\n"}{end}`)...)
 	return strings.Join([]string{"the node's rules:", rules.Stdout + rules.Stderr, "the endpoints:", endpoints.Stdout + endpoints.Stderr}, "\n")

@@ -80,10 +80,24 @@ func TestDNSOptions(t *testing.T) {
 	wantField(t, h, "configmap coredns", ".data.Corefile", corefileAnswering("192.0.2.2"))
 	wantField(t, h, "configmap coredns-custom", ".data", `{"key":"theirs"}`)
 
+	// The Deployment is made to look as the first release's did, in a cluster with a policy for that.
+	h.Run(inSystem("patch deployment coredns --type=json -p", `[{"op": "replace", "path": "/spec/template/spec/volumes/0/configMap/name", "value": "coredns"},
+		{"op": "replace", "path": "/spec/template/spec/containers/0/ports/0/containerPort", "value": 10053}]`)...)
+	h.Run(inSystem("patch configmap coredns-custom -p", `{"data": {"a.server": "a.test:53 {\n}"}}`)...)
+	h.Run(inSystem("patch configmap coredns -p", `{"data": {"Corefile": ".:10053 {\n}\nimport custom/*.server"}}`)...)
+	awaitDetail(t, h, "dns-config", "blocks for port 53 get no queries", true)
+	apply(t, h, policy("former", "policyTypes: [Egress], egress: [{ports: [{port: 10053, protocol: UDP}]}]"))
+	restart()
+	wantField(t, h, "deployment coredns", dnsContainer+".ports[*].containerPort", "10053 10053 10055")
+	h.Until("sh", "-c", "appliance kubectl -n kube-system get configmap coredns-rendered -o yaml | grep 'a.test:10053 a.test:53'")
+	h.Kubectl("delete", "networkpolicy", "former")
+	restart()
+	wantField(t, h, "deployment coredns", dnsContainer+".ports[*].containerPort", "53 53 10055")
+
 	// A file may stand in for what is disabled, and takes its objects along.
 	h.Write(addonDir+"own-dns.yaml", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: coredns}}")
 	restart("--coredns-mode=EnsureExists", "--disable=coredns")
-	awaitGone(t, h, "deployment coredns", "configmap coredns")
+	awaitGone(t, h, "deployment coredns", "configmap coredns", "configmap coredns-rendered")
 	awaitAddon(t, h, "own-dns.yaml", addon.Applied)
 	remove(t, h, "own-dns.yaml")
 	awaitGone(t, h, "serviceaccount coredns")
@@ -100,7 +114,7 @@ func coreDNSHasItsDefaults(t *testing.T, h *testhost.Host) {
 		dnsPod + ".securityContext.runAsNonRoot":      "true",
 		dnsContainer + ".resources":                   `{"limits":{"memory":"170Mi"},"requests":{"cpu":"100m","memory":"70Mi"}}`,
 		dnsContainer + ".securityContext":             `{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}`,
-		dnsContainer + ".ports[*].containerPort":      "10053 10053 10055",
+		dnsContainer + ".ports[*].containerPort":      "53 53 10055",
 		dnsContainer + ".livenessProbe.httpGet.port":  "10054",
 		dnsContainer + ".readinessProbe.httpGet.path": "/ready",
 	} {
@@ -125,7 +139,7 @@ func corefileIsFollowed(t *testing.T, h *testhost.Host) {
 	for _, bad := range []struct{ old, new, says string }{
 		{"ready", "redy", "redy"},
 		{"ready", "forward .", "forward"},
-		{":10053", ":53", "10053"},
+		{":10053", ":54", "port 53"},
 		{"2s\n}", "2s", "}"},
 	} {
 		h.Write(corefilePath, strings.Replace(good, bad.old, bad.new, 1))

@@ -130,3 +130,72 @@ func otherDirectoryPrunesNothing(t *testing.T, h *testhost.Host) {
 	remove(t, h, "stays.yaml")
 	awaitGone(t, h, "configmap stays")
 }
+
+// The directory has no other manifest yet.
+func emptiedDirectoryPrunesNothing(t *testing.T, h *testhost.Host) {
+	addAddon(t, h, "only.yaml", configMap("only", "here"))
+	remove(t, h, "only.yaml")
+	awaitGone(t, h, "configmap only")
+
+	for _, name := range []string{"first", "second", "third"} {
+		addAddon(t, h, name+".yaml", configMap(name, "here"))
+	}
+	remove(t, h, "first.yaml", "second.yaml", "third.yaml")
+	awaitAddon(t, h, "first.yaml", addon.Failed, "emptied at once")
+	letPrune(t, h)
+	wantField(t, h, "configmap first second third", ".items[*].data.key", "here here here")
+	awaitDetail(t, h, "addons", "appliance addon prune", true)
+
+	addAddon(t, h, "first.yaml", configMap("first", "here"))
+	contains(t, h.Try("appliance", "addon", "prune", "first.yaml").Stderr, "no pruning is held back")
+	contains(t, h.Run("appliance", "addon", "prune", "second.yaml"), "second.yaml")
+	awaitGone(t, h, "configmap second")
+	awaitAddon(t, h, "third.yaml", addon.Failed, "emptied at once")
+
+	addAddon(t, h, "fourth.yaml", configMap("fourth", "here"))
+	h.Run("sh", "-c", `rm "$0"*.yaml && appliance addon prune`, addonDir)
+	awaitGone(t, h, "configmap first", "configmap third", "configmap fourth")
+	awaitDetail(t, h, "addons", "failed", false)
+}
+
+func lostMountPrunesNothing(t *testing.T, h *testhost.Host) {
+	h.Write("/tmp/disk/app.yaml", configMap("on-disk", "here"))
+	h.Run("mkdir", addonDir+"disk")
+	h.Run("mount", "--bind", "/tmp/disk", addonDir+"disk")
+	// No watch tells of a bind mount, but any change has the whole directory read.
+	letPrune(t, h)
+	awaitAddon(t, h, "disk/app.yaml", addon.Applied)
+	uid := uidOf(t, h, "configmap on-disk")
+
+	h.Run("umount", "--lazy", addonDir+"disk")
+	letPrune(t, h)
+	wantField(t, h, "configmap on-disk", ".metadata.uid", uid)
+	awaitAddon(t, h, "disk/app.yaml", addon.Failed, "is no longer mounted")
+
+	h.Run("mount", "--bind", "/tmp/disk", addonDir+"disk")
+	letPrune(t, h)
+	awaitAddon(t, h, "disk/app.yaml", addon.Applied)
+	remove(t, h, "disk/app.yaml")
+	awaitGone(t, h, "configmap on-disk")
+	h.Run("umount", "--lazy", addonDir+"disk")
+}
+
+func jobOutlastsItsTTL(t *testing.T, h *testhost.Host) {
+	// With no completions to wait for, it needs no node.
+	job := func(name string) string {
+		return "{apiVersion: batch/v1, kind: Job, metadata: {name: " + name + ", namespace: kube-system}, spec: {completions: 0, ttlSecondsAfterFinished: 0, " +
+			"template: {spec: {restartPolicy: Never, containers: [{name: main, image: web}]}}}}"
+	}
+	before := requests(t, h, "jobs", "APPLY")
+	addAddon(t, h, "once.yaml", job("once"))
+	apply(t, h, job("theirs"))
+	awaitGone(t, h, "job theirs")
+	letPrune(t, h)
+	if runs := requests(t, h, "jobs", "APPLY") - before; runs != 1 {
+		t.Fatalf("it was made %d times", runs)
+	}
+	wantField(t, h, "job once", `.status.conditions[?(@.type=="Complete")].status`, "True")
+	awaitAddon(t, h, "once.yaml", addon.Applied, "ttlSecondsAfterFinished")
+	remove(t, h, "once.yaml")
+	awaitGone(t, h, "job once")
+}

@@ -16,8 +16,11 @@ import (
 )
 
 const (
-	rewatchPause = time.Second
-	listTimeout  = time.Minute
+	rewatchPause     = time.Second
+	lastRewatchPause = 30 * time.Second
+	listTimeout      = time.Minute
+	// lastingFailures on end take seven seconds or more.
+	lastingFailures = 4
 )
 
 // Sighting is an object as a watch has seen it.
@@ -54,15 +57,33 @@ func (r Resource) sight(live *metav1.PartialObjectMetadata) Sighting {
 // of that kind with a mode label. It returns when ctx ends, or the kind is no longer
 // served. client-go's reflector would go on, and pause for up to half a minute after a
 // definition is back.
-func (c *Client) Watch(ctx context.Context, resource Resource, scope Key, tell func(News)) {
+//
+// It backs off while it fails. health gets each failure once that has lasted, and nil when it is over.
+func (c *Client) Watch(ctx context.Context, resource Resource, scope Key, tell func(News), health func(error)) {
+	failures := 0
+	works := func() {
+		if failures >= lastingFailures {
+			health(nil)
+		}
+		failures = 0
+	}
 	for {
-		if err := c.watchOnce(ctx, resource, scope, tell); apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
+		pause := rewatchPause
+		switch err := c.watchOnce(ctx, resource, scope, tell, works); {
+		case ctx.Err() != nil, apierrors.IsNotFound(err), apierrors.IsMethodNotSupported(err):
 			return
+		case err == nil, apierrors.IsResourceExpired(err), apierrors.IsGone(err):
+			works()
+		default:
+			pause = min(rewatchPause<<min(failures, 10), lastRewatchPause)
+			if failures++; failures >= lastingFailures {
+				health(err)
+			}
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(rewatchPause):
+		case <-time.After(pause):
 		}
 	}
 }
@@ -88,7 +109,8 @@ func selecting(scope Key) metav1.ListOptions {
 	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, scope.Name).String()}
 }
 
-func (c *Client) watchOnce(ctx context.Context, resource Resource, scope Key, tell func(News)) error {
+// watchOnce calls works once the watch has stayed open for a moment.
+func (c *Client) watchOnce(ctx context.Context, resource Resource, scope Key, tell func(News), works func()) error {
 	sightings, revision, err := c.list(ctx, resource, scope)
 	if err != nil {
 		return err
@@ -101,22 +123,29 @@ func (c *Client) watchOnce(ctx context.Context, resource Resource, scope Key, te
 		return err
 	}
 	defer events.Stop()
-	for event := range events.ResultChan() {
-		live, ok := event.Object.(*metav1.PartialObjectMetadata)
-		if !ok {
-			break
+	for lasted := time.After(rewatchPause); ; {
+		select {
+		case <-lasted:
+			works()
+		case event, open := <-events.ResultChan():
+			if event.Type == watch.Error {
+				return apierrors.FromObject(event.Object)
+			}
+			live, ok := event.Object.(*metav1.PartialObjectMetadata)
+			if !open || !ok {
+				return nil
+			}
+			s := resource.sight(live)
+			if event.Type == watch.Deleted {
+				s = Sighting{Key: s.Key}
+			}
+			tell(News{Scope: scope, Sightings: []Sighting{s}})
 		}
-		s := resource.sight(live)
-		if event.Type == watch.Deleted {
-			s = Sighting{Key: s.Key}
-		}
-		tell(News{Scope: scope, Sightings: []Sighting{s}})
 	}
-	return nil
 }
 
 // Sweep finds each kind that has an object with a mark. So no list of them needs to
-// be kept, that could be lost or fall behind. It goes on past a kind that fails.
+// be kept, that could be lost or fall behind. A kind that can't be listed may have one, and is found too.
 func (c *Client) Sweep(ctx context.Context, found func(Resource)) error {
 	groups, failed := c.kinds.api.ServerPreferredResourcesWithContext(ctx)
 	for _, group := range groups {
@@ -132,7 +161,7 @@ func (c *Client) Sweep(ctx context.Context, found func(Resource)) error {
 			resource := Resource{version.WithResource(served.Name), served.Kind, served.Namespaced}
 			sightings, _, err := c.list(ctx, resource, Key{})
 			failed = errors.Join(failed, ignoreNotFound(err))
-			if slices.ContainsFunc(sightings, func(s Sighting) bool { return s.Origin != Origin{} }) {
+			if ignoreNotFound(err) != nil || slices.ContainsFunc(sightings, func(s Sighting) bool { return s.Origin != Origin{} }) {
 				found(resource)
 			}
 		}

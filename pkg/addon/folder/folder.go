@@ -30,6 +30,12 @@ type Listing struct {
 	ID string
 	// Files is sorted by Path, and includes empty manifests.
 	Files []File
+	// Location is the directory's absolute path with no links. Locations has that
+	// of each manifest by its Path, but for a link in its last name.
+	Location  string
+	Locations map[string]string
+	// Marked is true if the directory holds its ID.
+	Marked bool
 	// Err is set if the directory is missing (it wraps fs.ErrNotExist then),
 	// unreadable, no directory, past a limit, or was replaced during the Read.
 	Err error
@@ -84,7 +90,11 @@ func (r *Reader) Read() Listing {
 	}
 	slices.SortFunc(found.files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
 	r.last = r.identify(root, marker, found, last)
-	return Listing{ID: r.last.id, Files: found.files, Paths: paths}
+	locations := make(map[string]string, len(found.manifests))
+	for _, at := range found.manifests {
+		locations[at.path] = at.real
+	}
+	return Listing{ID: r.last.id, Files: found.files, Location: root.real, Locations: locations, Marked: !marker.missing, Paths: paths}
 }
 
 // Forget makes the next Read read every file's content again.

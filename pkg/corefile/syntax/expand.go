@@ -20,6 +20,9 @@ const (
 type expander struct {
 	text          strings.Builder
 	lines, starts []int
+	// files is nil where they are unknown. With them, words has all that was written.
+	files *fileSet
+	words []word
 
 	snippets  map[string][]word
 	importing map[string]bool
@@ -106,6 +109,8 @@ func (e *expander) doImport(words []word) *Error {
 		return importLoop(line, name)
 	case e.imports > maxImports || e.text.Len()+e.imported > maxExpanded:
 		return &Error{e.outermost, "the snippets expand to more than 10,000 imports or 1 MiB; import them less often"}
+	case !isSnippet && e.files != nil:
+		return e.importFiles(words[0], words[1])
 	case !isSnippet:
 		if e.depth > 1 {
 			files := words[0]
@@ -114,9 +119,13 @@ func (e *expander) doImport(words []word) *Error {
 		}
 		return checkFiles(line, name)
 	}
+	return e.expandImported(name, snippet)
+}
+
+func (e *expander) expandImported(name string, words []word) *Error {
 	e.importing[name] = true
 	defer delete(e.importing, name)
-	return e.expand(snippet)
+	return e.expand(words)
 }
 
 // checkFiles refuses the imports that fail whichever files the pod has.
@@ -141,7 +150,11 @@ func checkFiles(line int, name string) *Error {
 }
 
 func (e *expander) write(w word) {
-	if w.startsLine || e.breakLine {
+	w.startsLine = w.startsLine || e.breakLine
+	if e.files != nil {
+		e.words = append(e.words, w)
+	}
+	if w.startsLine {
 		if len(e.lines) > 0 {
 			e.text.WriteByte('\n')
 		}

@@ -46,6 +46,10 @@ func Parse(text string, directives []string) (File, *Error) {
 	if mistake := e.expand(words); mistake != nil {
 		return File{}, mistake
 	}
+	return e.parse(directives)
+}
+
+func (e *expander) parse(directives []string) (File, *Error) {
 	file := File{lines: e.lines, starts: e.starts}
 	blocks, err := caddyfile.Parse(Path, strings.NewReader(e.text.String()), directives)
 	if err != nil {

@@ -170,12 +170,12 @@ func (c compiler) matches(d direction, peers peerGroup, ports []networkingv1.Net
 		}
 	}
 	for _, port := range ports {
-		switch {
-		case !isNamed(port):
+		if !isNamed(port) {
 			for _, peer := range c.addressMatches(d, peers) {
 				rules = append(rules, peer+portMatch(port)+"return")
 			}
-		case d == egress:
+		}
+		if d == egress && (isNamed(port) || coversDNS(port)) {
 			byPort := map[string][]netip.Addr{}
 			for _, m := range c.all {
 				if peers.has(m.address) {
@@ -237,10 +237,10 @@ func portMatch(port networkingv1.NetworkPolicyPort) string {
 	return fmt.Sprintf("%s dport %d ", protocol, port.Port.IntVal)
 }
 
-// numbersOf gives the pod's ports of that name.
+// numbersOf gives the pod's ports of that name, or those that a number stands for beside itself.
 func numbersOf(port networkingv1.NetworkPolicyPort, pod *corev1.Pod) (all []networkingv1.NetworkPolicyPort) {
 	if !isNamed(port) || pod == nil {
-		return nil
+		return dnsTarget(port, pod)
 	}
 	for _, container := range pod.Spec.Containers {
 		for _, own := range container.Ports {
