@@ -13,7 +13,7 @@ import (
 // than these, and gives its pod's name, or nothing if there is none. The kubelet makes it anew.
 // It passes over the pods that except names.
 func RemoveStaleDNSPod(ctx context.Context, servers, except []string) (pod string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, removalLimit)
+	ctx, cancel := context.WithTimeout(ctx, stopLimit)
 	defer cancel()
 	connection, err := connect()
 	if err != nil {
