@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/knftables"
 )
 
 func TestEitherPortOfDNSAllowsTheServicesTarget(t *testing.T) {
@@ -50,9 +49,9 @@ func TestEitherPortOfDNSAllowsTheServicesTarget(t *testing.T) {
 		own.Namespace = "kube-system"
 		w.policies = append(w.policies, own)
 		for _, subnet := range subnets {
-			nft, err := knftables.New(familyOf(subnet.Addr()), Table, knftables.UseNetlink)
+			one, err := newTable(subnet)
 			must(t, err)
-			must(t, (&table{nft: nft, subnet: subnet}).hold(t.Context(), compile(w, subnet)))
+			must(t, one.Hold(t.Context(), compile(w, subnet)))
 		}
 		must(t, flows("web>guest:53/udp !web>guest:53 !web>guest:80/udp"))
 	})
