@@ -5,6 +5,7 @@ package coredns
 
 import (
 	"context"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -43,6 +44,8 @@ type Options struct {
 	Client *rest.Config
 	// Default is the default Corefile, which needs no check.
 	Default string
+	// Service is the cluster's DNS address.
+	Service netip.Addr
 }
 
 // Run is the component. The pods go on with what they have, so it is always ready.
@@ -52,7 +55,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	h.Ready()
-	r := newRenderer(opts.Default, corefile.NewCheck())
+	r := newRenderer(opts.Default, opts.Service, corefile.NewCheck())
 	cached := watch(ctx, client)
 	var logged string
 	for pause := firstRetry; ctx.Err() == nil; {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"path"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,12 +29,13 @@ const (
 type renderer struct {
 	// standard is the default Corefile, rendered.
 	standard string
+	service  netip.Addr
 	check    func(ctx context.Context, text string) error
 }
 
-func newRenderer(standard string, check func(context.Context, string) error) renderer {
+func newRenderer(standard string, service netip.Addr, check func(context.Context, string) error) renderer {
 	rendered, _ := corefile.Render(map[string]string{corefileKey: standard}, nil) // with a mistake, nothing is spared its check
-	return renderer{rendered.Text, check}
+	return renderer{rendered.Text, service, check}
 }
 
 type result struct {
@@ -97,6 +99,9 @@ func (r renderer) render(ctx context.Context, seen objects) (out result) {
 // try gives an error if CoreDNS gave no answer.
 func (r renderer) try(ctx context.Context, seen objects, main, custom map[string]string) (corefile.Rendered, *syntax.FileError, error) {
 	file, mistake := corefile.Render(main, custom)
+	if mistake == nil {
+		mistake = file.Loop(r.service)
+	}
 	// Another image's plugins are unknown.
 	if mistake != nil || !runsBuiltin(seen.deployment) || file.Text == r.standard || seen.passed(file.Text) {
 		return file, mistake, nil

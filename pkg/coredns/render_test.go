@@ -3,6 +3,7 @@ package coredns
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -47,7 +48,7 @@ func (r *rig) check(_ context.Context, text string) error {
 // expect takes what the pods' Corefile must have or, after a "!", must lack.
 func (r *rig) expect(t *testing.T, problem string, parts ...string) result {
 	t.Helper()
-	out := newRenderer(standard, r.check).render(t.Context(), r.objects)
+	out := newRenderer(standard, netip.MustParseAddr("10.43.0.254"), r.check).render(t.Context(), r.objects)
 	if out.configMap != nil {
 		r.rendered = out.configMap
 	}
@@ -115,4 +116,11 @@ func TestADeploymentThatReadsTheCorefileItself(t *testing.T) {
 	r.expect(t, "", "!.")
 	r.custom.Data["a.server"] = "a:53 {\n}"
 	r.expect(t, "get no queries", "!.")
+}
+
+func TestALoopNeverReachesThePods(t *testing.T) {
+	r := newRig()
+	r.expect(t, "", "kubernetes")
+	r.custom.Data["corp.server"] = "corp.test:53 {\n loop\n forward . 10.43.0.254\n}"
+	r.expect(t, "coredns-custom/corp.server:1: the block forwards to 10.43.0.254", "kubernetes", "!corp.test")
 }

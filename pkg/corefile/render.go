@@ -17,6 +17,7 @@ type Rendered struct {
 	NamesPort bool
 
 	origins []syntax.Position
+	blocks  []syntax.Block
 }
 
 // Render takes the keys of the ConfigMaps coredns and coredns-custom.
@@ -44,13 +45,14 @@ func Render(main, custom map[string]string) (Rendered, *syntax.FileError) {
 			r.Shadowed = append(r.Shadowed, syntax.FileError{Position: block.Start, Cause: "another block serves the zone " + zone + ", and stands; merge the two"})
 		}
 		if block.Keys = served.keys; len(served.keys) > 0 || len(served.shadowed) == 0 {
+			forwardPastGuard(&block)
 			blocks = append(blocks, block)
 		}
 	}
 	if !slices.ContainsFunc(keys, servesDNS) {
 		return Rendered{}, &syntax.FileError{Position: syntax.Position{Path: syntax.Path}, Cause: noDNSBlock}
 	}
-	flat.Blocks = blocks
+	flat.Blocks, r.blocks = blocks, blocks
 	guard := guardLoopback(flat.Blocks)
 	r.Text, r.origins = flat.Text()
 	r.Text += guard

@@ -160,6 +160,8 @@ func FuzzRender(f *testing.F) {
 			if mistake.Cause == "" || mistake.Path == "" {
 				t.Fatalf("got %v", mistake)
 			}
+		} else if loop := file.Loop(localhost); loop != nil && loop.Path == "" {
+			t.Fatalf("got %v", loop)
 		} else if strings.ContainsAny(file.Text, "\r\x00") || strings.Count(file.Text, "\n") != len(file.origins) {
 			t.Fatalf("gave %q, from %v", file.Text, file.origins)
 		}

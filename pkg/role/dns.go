@@ -46,7 +46,7 @@ func (s *server) renderCorefile(ctx context.Context, h *lifecycle.Handle) error 
 	if err != nil {
 		return err
 	}
-	return coredns.Run(ctx, h, coredns.Options{Client: s.pki.Client(pki.AddonManager, s.localURL), Default: standard})
+	return coredns.Run(ctx, h, coredns.Options{Client: s.pki.Client(pki.AddonManager, s.localURL), Default: standard, Service: s.network.DNS})
 }
 
 func followNameServers(ctx context.Context, h *lifecycle.Handle) error {

@@ -74,7 +74,7 @@ func Server(ctx context.Context, c config.Config, log *logrus.Logger) error {
 		components = slices.Insert(components, len(components)-1, lifecycle.Component{Name: "dashboard", After: []string{"control-plane"}, Run: s.runDashboard})
 	}
 	if !c.Addons.Disables(config.FeatureCoreDNS) {
-		components = append(components, lifecycle.Component{Name: "dns-config", After: []string{"control-plane"}, Run: s.election.Lead(s.renderCorefile)})
+		components = append(components, lifecycle.Component{Name: "dns-config", After: []string{"control-plane", "dns-address"}, Run: s.election.Lead(s.renderCorefile)})
 	}
 	if !c.Addons.Disables(config.FeatureCoreDNS) && !c.Addons.Disables(config.FeatureAddonManager) {
 		components = append(components, lifecycle.Component{Name: "dns-spread", After: []string{"addons"}, Run: s.election.Lead(s.spreadDNS)})

@@ -27,6 +27,7 @@ var bothNodes = []string{"agent-1", "server-1"}
 
 // The steps share a lab of a server and an agent, and the later ones build on the earlier.
 func TestDNSInACluster(t *testing.T) {
+	t.Parallel()
 	machine := testhost.New(t)
 	machine.Run(machine.LabUp("", "--offline", "--agents=1")...)
 	runSteps(t, machine.Node("server-1"), []step{
@@ -144,7 +145,7 @@ func stubResolverGivesNoLoop(t *testing.T, h *testhost.Host) {
 	// The running pod follows by itself, at a new address.
 	testhost.Eventually(t, "the agent's pod to ask the new server", func() error {
 		address := field(h, "pods -l k8s-app=kube-dns --field-selector=spec.nodeName=agent-1", ".items[0].status.podIP")
-		if got, err := askOver(t.Context(), h, "tcp", address+":10053", "outside.test"); got != "192.0.2.7" {
+		if got, err := askOver(t.Context(), h, "udp", address+":10053", "outside.test"); got != "192.0.2.7" {
 			return errors.Join(err, fmt.Errorf("it gives %q", got))
 		}
 		return nil
@@ -160,6 +161,9 @@ func stubResolverGivesNoLoop(t *testing.T, h *testhost.Host) {
 	// The agent's pod passes a foreign address on to the server behind the stub.
 	onAgent := field(h, "pods -l k8s-app=kube-dns --field-selector=spec.nodeName=agent-1", ".items[0].status.podIP") + ":10053"
 	awaitAnswer(t, h, onAgent, "192.0.2.7", "outside.test.")
+	// Once the cluster's DNS has moved, its old address would be a new name server for the pods.
+	agent.Write(behindTheStub, "nameserver 10.45.0.21\n")
+	h.Write(behindTheStub, "")
 }
 
 func customBlocksAreServed(t *testing.T, h *testhost.Host) {

@@ -25,29 +25,6 @@ type Flat struct {
 	files  *fileSet
 }
 
-// Block is a server block or, with no Keys, an import of files that only the pod has.
-type Block struct {
-	Keys  []string
-	Start Position
-	body  []word
-}
-
-// Uses tells whether the block has a plugin's name among its words.
-func (b Block) Uses(plugin string) bool {
-	return slices.ContainsFunc(b.body, func(w word) bool { return w.Text == plugin })
-}
-
-// Append adds a plugin's line to the end of a server block.
-func (b *Block) Append(texts ...string) {
-	end := b.body[len(b.body)-1]
-	end.startsLine = true
-	b.body = slices.Clone(b.body[:len(b.body)-1])
-	for i, text := range texts {
-		b.body = append(b.body, word{caddyfile.Token{Text: text, Line: end.Line}, i == 0})
-	}
-	b.body = append(b.body, end)
-}
-
 // FileError is a mistake in one of the pod's files.
 type FileError struct {
 	Position
