@@ -48,6 +48,10 @@ proxy-ssl-secret proxy-ssl-verify whitelist-source-ranges`, Rules},
 		{nginx, "affinity app-root enable-cors limit-rate proxy-buffering satisfy server-alias upstream-vhost use-regex", Nothing},
 		{traefik, "router.observability.metrics router.rulesyntax service.sticky.cookie.name service.nativelb service.passhostheader", Nothing},
 		{"alb.ingress.kubernetes.io/", "scheme", Nothing},
+		{"alb.ingress.kubernetes.io/", "auth-type inbound-cidrs", Rules},
+		{"haproxy.org/", "allow-list deny-list whitelist auth-secret", Rules},
+		{"nginx.org/", "basic-auth-secret", Rules},
+		{"nginx.org/", "websocket-services proxy-read-timeout", Nothing},
 	} {
 		for name := range strings.FieldsSeq(c.names) {
 			p := read(c.prefix+name, "true")

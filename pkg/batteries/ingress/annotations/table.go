@@ -66,7 +66,24 @@ var table = []struct {
 	}, ignore},
 	{[]string{"router.*", "service.*"}, refuse(Rules)},
 
-	{[]string{"*.ingress.kubernetes.io/*", shared + "*", "traefik.frontend.*"}, ignore},
+	{[]string{nginx + "*", traefik + "*", shared + "*", "traefik.frontend.*"}, ignore},
+
+	// Further controllers' authentication and source ranges.
+	{ofOthers("*auth*", "*jwt*", "*allow*list*", "*deny*list*", "*white*list*", "*black*list*", "*block*list*", "inbound-cidrs"), refuse(Rules, "", "false", "none")},
+	{ofOthers("*"), ignore},
+}
+
+// ofOthers gives whole keys for further controllers. An Ingress of theirs that names no class is served here.
+func ofOthers(names ...string) (keys []string) {
+	for _, domain := range []string{
+		"nginx.org", "nginx.com", "haproxy.org", "haproxy.com", "haproxy-ingress.github.io", "haproxy.router.openshift.io",
+		"konghq.com", "projectcontour.io", "k8s.apisix.apache.org", "*.ingress.kubernetes.io",
+	} {
+		for _, name := range names {
+			keys = append(keys, domain+"/"+name)
+		}
+	}
+	return keys
 }
 
 // translationOf returns nil for a key that is no ingress controller's.
