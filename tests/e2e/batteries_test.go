@@ -19,6 +19,7 @@ type batteryLab struct{ neighbour *testhost.Host }
 
 // The steps share a lab of a server and an agent. One that fails doesn't keep the others from running.
 func TestBatteries(t *testing.T) {
+	t.Parallel()
 	machine := testhost.New(t)
 	machine.Run(machine.LabUp("default-local-storage-path: /var/lib/claims", "--offline", "--agents=1")...)
 	h, l := machine.Node("server-1"), batteryLab{machine.Neighbour(neighbourAddress)}

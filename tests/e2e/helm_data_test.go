@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
@@ -91,7 +92,7 @@ func dataOutlivesARelease(t *testing.T, h *testhost.Host) {
 	if stillThere(); t.Failed() {
 		return
 	}
-	testhost.Contains(t, h.Log(), "kube-system/shop leaves the PersistentVolumeClaim shop/stock")
+	testhost.Contains(t, h.Log(), "kube-system/shop has kept the PersistentVolumeClaim shop/stock")
 	deploy("back")
 	stillThere()
 
@@ -164,4 +165,30 @@ func correctedChartReplacesFailedInstall(t *testing.T, h *testhost.Host) {
 	awaitField(t, h, "pod/ledger-0", ".metadata.labels.app", "books")
 	stillThere()
 	deleteChart(h, "corrected")
+}
+
+func chartWithoutTemplatesDeletesNothing(t *testing.T, h *testhost.Host) {
+	apply(t, h, helmChart("kube-system", "halved", inline(t, "1.0.0")))
+	awaitChart(t, h, "halved", "True", "")
+	stillThere := watchObjects(t, h, "configmap/halved")
+	files := chartFiles("1.0.1")
+	delete(files, "templates/note.yaml")
+	apply(t, h, helmChart("kube-system", "halved", "chartContent: "+base64.StdEncoding.EncodeToString([]byte(packChart(t, files)))))
+	awaitChart(t, h, "halved", "False", "has no templates")
+	stillThere()
+	deleteChart(h, "halved")
+}
+
+func chartTellsOfPodSecurity(t *testing.T, h *testhost.Host) {
+	const template = `
+apiVersion: batch/v1
+kind: Job
+metadata: {name: exporter, annotations: {%s}}
+spec: {template: {spec: {hostNetwork: true, restartPolicy: Never, containers: [{name: main, image: none}]}}}`
+	for annotations, ready := range map[string]string{"": "True", "helm.sh/hook: pre-install": "Unknown"} {
+		apply(t, h, helmChart("kube-system", "exporter", "targetNamespace: default, "+inlineTemplate(t, fmt.Sprintf(template, annotations))))
+		awaitChart(t, h, "exporter", ready, remedyFor("default"))
+		deleteChart(h, "exporter")
+		awaitGone(t, h, "--namespace=default job/exporter")
+	}
 }

@@ -92,6 +92,8 @@ func TestHelm(t *testing.T) {
 		{"the prune annotation", pruneAnnotationDeletesData},
 		{"a failed install is installed again", failedInstallIsInstalledAgain},
 		{"a corrected chart replaces a failed install", correctedChartReplacesFailedInstall},
+		{"a chart with no templates", chartWithoutTemplatesDeletesNothing},
+		{"Pod Security's warning", chartTellsOfPodSecurity},
 		{"charts that wait", waitingChartsBlockNothing},
 		{"the time limit", endlessTemplateIsEnded},
 		{"the memory limit", hugeTemplateIsEnded},

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 )
 
 var errAborted = errors.New("failurePolicy is abort, so it waits for a change")
@@ -25,10 +28,22 @@ type job struct {
 	own    kubernetes.Interface
 
 	// announce tells the server of a phase, and returns when the job may go on with it.
-	announce func(report)
-	activity string
-	result   result
+	announce   func(report)
+	activity   string
+	result     result
+	violations violations
 }
+
+// violations keeps the first of Pod Security's warnings. Helm makes its requests side by side.
+type violations struct{ first atomic.Pointer[string] }
+
+func (v *violations) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
+	if strings.Contains(text, "PodSecurity") {
+		v.first.CompareAndSwap(nil, &text)
+	}
+}
+
+func (v *violations) String() string { return ptr.Deref(v.first.Load(), "") }
 
 func (j *job) run(ctx context.Context) result {
 	work := j.deploy
@@ -42,6 +57,7 @@ func (j *job) run(ctx context.Context) result {
 	if err != nil {
 		j.result.Error, j.result.Aborted = oneLine(err.Error()), errors.Is(err, errAborted)
 	}
+	j.result.Violation = j.violations.String()
 	return j.result
 }
 
@@ -64,6 +80,7 @@ func (j *job) enterApplying() {
 
 func (j *job) signIn(ctx context.Context) (err error) {
 	j.access = rest.CopyConfig(j.Client)
+	j.access.WarningHandlerWithContext = &j.violations
 	switch account := j.Spec.ServiceAccountName; {
 	case account != "":
 		if _, err := j.typed.CoreV1().ServiceAccounts(j.Namespace).Get(ctx, account, metav1.GetOptions{}); apierrors.IsNotFound(err) {

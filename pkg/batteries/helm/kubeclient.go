@@ -160,7 +160,7 @@ func (w waiter) WatchUntilReady(objects kube.ResourceList, timeout time.Duration
 	hook := fmt.Sprintf("the hook %s %s/%s", objects[i].Mapping.GroupVersionKind.Kind, objects[i].Namespace, objects[i].Name)
 	// Any number of workers may wait, so each should be small meanwhile.
 	debug.FreeOSMemory()
-	w.job.enter(phaseWaiting, fmt.Sprintf("waiting up to %s for %s", timeout, hook))
+	w.job.enter(phaseWaiting, withViolation(fmt.Sprintf("waiting up to %s for %s", timeout, hook), w.job.violations.String()))
 	defer w.job.enterApplying()
 	err := w.Waiter.WatchUntilReady(objects, timeout)
 	if errors.Is(err, context.DeadlineExceeded) {

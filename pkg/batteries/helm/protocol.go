@@ -62,7 +62,9 @@ type result struct {
 	// Deployed is true if the job made that revision, and it succeeded.
 	Deployed bool
 	// Kept names the objects that Helm would have deleted, each with the reason.
-	Kept    []string
-	Error   string
-	Aborted bool
+	Kept []string
+	// Violation is the API's first warning that Pod Security will refuse a workload's pods.
+	Violation string
+	Error     string
+	Aborted   bool
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/action"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
@@ -72,6 +73,9 @@ func (j *job) deploy(ctx context.Context) error {
 		if loaded, err = j.load(ctx); err != nil {
 			return err
 		}
+	}
+	if past.isInstalled() && len(loaded.Templates) == 0 && len(loaded.Dependencies()) == 0 && strings.TrimSpace(past.last().Manifest) != "" {
+		return errors.New("the chart has no templates, as when it is only half copied, so the release stays as it is; to remove that, delete the HelmChart")
 	}
 	if err := client.closeAttempt(config, past.last()); err != nil {
 		return err

@@ -30,6 +30,14 @@ func oneLine(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), longestMessage)], "")
 }
 
+// withViolation adds Pod Security's warning, if there was one, to a message.
+func withViolation(message, violation string) string {
+	if violation == "" {
+		return message
+	}
+	return message + "; the API warned that a pod " + violation
+}
+
 // condition returns nil unless the status has one that is about this generation.
 func (c *helmChart) condition(kind string) *metav1.Condition {
 	if found := meta.FindStatusCondition(c.Status.Conditions, kind); found != nil && found.ObservedGeneration == c.Generation {
@@ -66,7 +74,7 @@ func (s *supervisor) showProgress(ctx context.Context, r report) {
 }
 
 func (s *supervisor) showResult(ctx context.Context, err error) error {
-	ready, failed, reason, message := metav1.ConditionTrue, metav1.ConditionFalse, "Deployed", ""
+	ready, failed, reason, message := metav1.ConditionTrue, metav1.ConditionFalse, "Deployed", s.message
 	if err != nil {
 		// It may quote values, so it goes to those who can read the object, and not to the log.
 		ready, failed, reason, message = failed, ready, "Failed", err.Error()

@@ -35,6 +35,8 @@ type supervisor struct {
 	// slots has an element for each busy worker of any supervisor.
 	slots            chan struct{}
 	hasSlot, claimed bool
+	// message is for the Ready condition, if the job succeeds.
+	message string
 }
 
 func (s *supervisor) run(ctx context.Context) error {
@@ -48,6 +50,9 @@ func (s *supervisor) run(ctx context.Context) error {
 		return err
 	}
 	s.Status = latest.Status
+	if ready := s.condition(conditionReady); ready != nil && ready.Status == metav1.ConditionTrue {
+		s.message = ready.Message
+	}
 	if err = s.reconcile(ctx); ctx.Err() != nil || err == nil && s.DeletionTimestamp != nil {
 		return err
 	}
@@ -167,13 +172,16 @@ func (s *supervisor) accept(r result) error {
 		s.Status.Chart, s.Status.Revision = r.Chart, r.Revision
 	}
 	for _, kept := range r.Kept {
-		s.log.Infof("%s/%s leaves %s", s.Namespace, s.Name, kept)
+		s.log.Infof("%s/%s has kept %s", s.Namespace, s.Name, kept)
 	}
 	if r.Deployed {
 		s.log.Infof("deployed revision %d of %s/%s", r.Revision, s.Namespace, s.Name)
+		if s.message = ""; r.Violation != "" {
+			s.message = withViolation("deployed", r.Violation)
+		}
 	}
 	if r.Error != "" {
-		return failure{error: errors.New(r.Error), aborted: r.Aborted}
+		return failure{error: errors.New(withViolation(r.Error, r.Violation)), aborted: r.Aborted}
 	}
 	return nil
 }
