@@ -212,7 +212,12 @@ func (l *releasedLab) isWhole(t *testing.T, h *testhost.Host) {
 	for _, name := range releasedServers {
 		wantField(t, h.Node(name), "--namespace=default secret/password", ".data.key", "dmFsdWU=")
 	}
-	awaitAddon(t, h, "settings.yaml", addon.Applied)
+	// Only the leader applies it.
+	leader := slices.IndexFunc(releasedServers, func(name string) bool { return strings.Contains(detail(h.Node(name), "leader"), "this server leads") })
+	if leader < 0 {
+		t.Fatal("no server leads")
+	}
+	awaitAddon(t, h.Node(releasedServers[leader]), "settings.yaml", addon.Applied)
 	awaitChart(t, h, "ledger", "True", "")
 	awaitAddresses(t, h, "service/shop", "10.45.0.11 10.45.0.12 10.45.0.13 "+agentAddress)
 	l.hasItsData(t, h)
