@@ -17,7 +17,7 @@ func TestLinksAreThoseOfLivePodsInAnyNetwork(t *testing.T) {
 	for name, text := range map[string]string{
 		Name + "-live-eth0": record(dir), Name + "-dead-eth0": record(dir + "/gone"), Name + "-half-eth0": record(dir)[:100],
 		"cni-loopback-live-lo": strings.Replace(record(dir), "{", `{"ifName": "lo", `, 1), "podman-live-eth0": strings.ReplaceAll(record(dir), "K8S_", ""),
-		"multus-cni-network-other-eth0": strings.NewReplacer(`"web"`, `"db"`, "5/", "6/").Replace(record(dir)),
+		"multus-cni-network-other-eth0": strings.NewReplacer(`"web"`, `"db"`, ".5/24", ".6/24", "::5/64", "::6/64").Replace(record(dir)),
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
