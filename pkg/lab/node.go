@@ -46,7 +46,15 @@ func (n Node) isRunning() bool { return n.Cgroups.Holds(n.PID) }
 // Kill pulls the node's plug: all its processes end at once, and its mounts,
 // links and /run are lost. The machine's page cache keeps what it had not synced.
 func (n Node) Kill(ctx context.Context) error {
-	return n.change(func(n Node) error { return n.kill(ctx) })
+	return n.change(func(n Node) error {
+		// The kernel closes a dead process's sockets, which would tell its peers. A power cut doesn't.
+		if n.isRunning() {
+			if err := n.unplug(); err != nil {
+				return fmt.Errorf("disconnecting %s: %w", n.Name, err)
+			}
+		}
+		return n.kill(ctx)
+	})
 }
 
 // Start boots a node that was killed. It doesn't wait for it to be ready.

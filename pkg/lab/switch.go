@@ -139,6 +139,19 @@ func (n Node) plugIn(plan network) error {
 	})
 }
 
+// unplug takes the node's port off the switch. Its own link stays up, so it notices nothing.
+func (n Node) unplug() error {
+	return inNetwork(n.lab.path(switchFile), func() error {
+		port, err := netlink.LinkByName(n.Name)
+		if errors.As(err, &netlink.LinkNotFoundError{}) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return netlink.LinkSetNoMaster(port)
+	})
+}
+
 func bringUp(name string, address *netlink.Addr) error {
 	link, err := netlink.LinkByName(name)
 	if err != nil {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -69,6 +71,28 @@ func TestLabLeavesTheMachineUnchanged(t *testing.T) {
 	node.AwaitReady()
 	machine.Run("appliance", "lab", "down")
 	checkUnchanged(t, machine, before)
+}
+
+func TestAKilledNodeTellsNoPeer(t *testing.T) {
+	t.Parallel()
+	machine := testhost.New(t)
+	machine.Run(machine.LabUp("disable-agent: true", "--offline")...)
+	peer := machine.Neighbour("10.45.0.100")
+	conn, err := peer.Dial(t.Context(), "tcp", serverAddress+":6443")
+	testhost.Must(t, err)
+	t.Cleanup(func() { testhost.Must(t, conn.Close()) })
+
+	machine.Run("appliance", "lab", "kill", "server-1")
+	contains(t, peer.Run("ss", "--tcp", "--numeric", "dport", "6443"), "ESTAB")
+
+	machine.Run("appliance", "lab", "start", "server-1")
+	machine.Node("server-1").AwaitReady()
+	_, err = conn.Write([]byte("hello"))
+	testhost.Must(t, err)
+	testhost.Must(t, conn.SetReadDeadline(time.Now().Add(testhost.Patience())))
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("the node's next boot answers the old connection with %v", err)
+	}
 }
 
 func TestLabThatWasKilledWhileItWasMade(t *testing.T) {
