@@ -23,7 +23,7 @@ LDFLAGS := -s -w -X appliance/pkg/version.release=$(RELEASE) \
 export SMALL_PAGES := -X runtime.godebugDefault=disablethp=1
 
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-# The race detector builds everything again, so it gets the packages that are
+# The race detector builds everything again, so `unit` gives it the packages that are
 # concurrent and import little.
 RACE := appliance/pkg/lifecycle appliance/pkg/logging appliance/pkg/status
 
@@ -40,7 +40,7 @@ endif
 
 # Go uses every core by itself, and two set-ups at once would fight over apt.
 .NOTPARALLEL:
-.PHONY: build run install licences dist test-dist test unit e2e long test-upgrade test-faults test-power-cuts test-dashboard upstream conformance conformance-quick test-policies test-runtime test-clients test-vm vagrant bench fuzz docs vet lint clean
+.PHONY: build run install licences dist test-dist test unit test-race e2e long test-upgrade test-faults test-power-cuts test-dashboard upstream conformance conformance-quick test-policies test-runtime test-clients test-vm vagrant bench fuzz docs vet lint clean
 
 build:
 	@scripts/setup.sh build
@@ -74,6 +74,10 @@ unit:
 	@scripts/setup.sh test
 	go test -vet=off $$(go list ./pkg/... ./cmd/coredns ./cmd/pack ./tests/bench ./tests/dist ./tests/upstream | grep -vxF $(addprefix -e ,$(RACE)))
 	CGO_ENABLED=1 go test -vet=off -race $(RACE)
+
+test-race:
+	@scripts/setup.sh test
+	CGO_ENABLED=1 go test -vet=off -race ./pkg/... ./cmd/coredns ./cmd/pack
 
 e2e: build
 	@scripts/setup.sh test
