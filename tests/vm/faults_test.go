@@ -63,6 +63,10 @@ func (c cluster) writeUntil(t *testing.T, enough int64, cut func()) (acknowledge
 func (c cluster) losesNoWrite(t *testing.T) {
 	// That this is lost shows that the cut is a real one.
 	const unsynced = "/var/tmp/unsynced"
+	// The cut must not undo what earlier steps have cleaned up.
+	for _, m := range c.both() {
+		m.run(t, "sync")
+	}
 	acknowledged := c.writeUntil(t, 200, func() {
 		c.server.run(t, "echo written >"+unsynced)
 		c.server.cutPower(t)

@@ -19,6 +19,7 @@ apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: site}
 spec:
+  storageClassName: ""
   accessModes: [ReadWriteOnce]
   resources: {requests: {storage: 1Mi}}
 ---
