@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"appliance/pkg/datadir"
+	"appliance/pkg/lab/nodeinit"
 )
 
 func TestConformance(t *testing.T) {
@@ -64,9 +65,9 @@ func TestRuntime(t *testing.T) {
 	agent.Signal("TERM")
 	agent.Until("appliance", "crictl", "pull", "registry.k8s.io/e2e-test-images/busybox:1.29-2")
 	s := &suite{host: agent, program: install(agent, "critest"), flags: []string{"--runtime-endpoint=unix://" + datadir.Run + "/containerd/containerd.sock"}}
-	starts := strings.Count(agent.Log(), "init: ")
+	starts := strings.Count(agent.Log(), nodeinit.Ended)
 	runInBatches(t, s, plan(t, s.list(t, ".")), func() {
-		if strings.Count(agent.Log(), "init: ") != starts {
+		if strings.Count(agent.Log(), nodeinit.Ended) != starts {
 			t.Fatal("the agent has restarted")
 		}
 	})
