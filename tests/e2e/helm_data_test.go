@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
@@ -173,7 +172,7 @@ func chartWithoutTemplatesDeletesNothing(t *testing.T, h *testhost.Host) {
 	stillThere := watchObjects(t, h, "configmap/halved")
 	files := chartFiles("1.0.1")
 	delete(files, "templates/note.yaml")
-	apply(t, h, helmChart("kube-system", "halved", "chartContent: "+base64.StdEncoding.EncodeToString([]byte(packChart(t, files)))))
+	apply(t, h, helmChart("kube-system", "halved", inlineFiles(t, files)))
 	awaitChart(t, h, "halved", "False", "has no templates")
 	stillThere()
 	deleteChart(h, "halved")

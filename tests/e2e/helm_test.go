@@ -44,9 +44,11 @@ func packChart(t *testing.T, content map[string]string) string {
 	return compressed(t, archive.String(), func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) })
 }
 
-func inline(t *testing.T, version string) string {
-	return "chartContent: " + base64.StdEncoding.EncodeToString([]byte(packedChart(t, version)))
+func inlineFiles(t *testing.T, files map[string]string) string {
+	return "chartContent: " + base64.StdEncoding.EncodeToString([]byte(packChart(t, files)))
 }
+
+func inline(t *testing.T, version string) string { return inlineFiles(t, chartFiles(version)) }
 
 // inlineTemplate is the chartContent of a chart with one template, and with more files, each a name and a text.
 func inlineTemplate(t *testing.T, template string, more ...string) string {
@@ -54,7 +56,7 @@ func inlineTemplate(t *testing.T, template string, more ...string) string {
 	for pair := range slices.Chunk(more, 2) {
 		files[pair[0]] = pair[1]
 	}
-	return "chartContent: " + base64.StdEncoding.EncodeToString([]byte(packChart(t, files)))
+	return inlineFiles(t, files)
 }
 
 func deleteChart(h *testhost.Host, names string) {

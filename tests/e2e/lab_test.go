@@ -77,7 +77,7 @@ func TestAKilledNodeTellsNoPeer(t *testing.T) {
 	t.Parallel()
 	machine := testhost.New(t)
 	machine.Run(machine.LabUp("disable-agent: true", "--offline")...)
-	peer := machine.Neighbour("10.45.0.100")
+	peer := machine.Neighbour(neighbourAddress)
 	conn, err := peer.Dial(t.Context(), "tcp", serverAddress+":6443")
 	testhost.Must(t, err)
 	t.Cleanup(func() { testhost.Must(t, conn.Close()) })

@@ -19,7 +19,6 @@ import (
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
-	"appliance/pkg/lab/nodeinit"
 	"appliance/tests/testhost"
 )
 
@@ -105,7 +104,7 @@ func (l batteryLab) registriesAreFollowed(t *testing.T, h *testhost.Host) {
 		return fmt.Sprintf("configs:\n  %s:\n    tls: {ca_file: registry.crt}\n    auth: {username: %s, password: %q}\n", registryAddress, registryUser, password)
 	}
 	const direct = registryAddress + "/direct:1"
-	starts := strings.Count(agent.Log(), nodeinit.Ended)
+	restarts := agent.Restarts()
 	awaitRefusedPull(t, agent, direct, "unknown authority")
 	agent.Write("/etc/appliance/registry.crt", string(r.chain))
 	agent.Write(registriesFile, settings("wrong"))
@@ -127,7 +126,7 @@ func (l batteryLab) registriesAreFollowed(t *testing.T, h *testhost.Host) {
 	agent.Run("appliance", "crictl", "pull", registryAddress+"/kept:1")
 	agent.Write(registriesFile, mirrors+settings(registryPassword))
 	awaitDetail(t, agent, "registries", "the last good settings stay", false)
-	if strings.Count(agent.Log(), nodeinit.Ended) != starts {
+	if agent.Restarts() != restarts {
 		t.Error("the agent has restarted")
 	}
 

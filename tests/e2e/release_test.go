@@ -213,7 +213,7 @@ func (l *releasedLab) isWhole(t *testing.T, h *testhost.Host) {
 		wantField(t, h.Node(name), "--namespace=default secret/password", ".data.key", "dmFsdWU=")
 	}
 	// Only the leader applies it.
-	leader := slices.IndexFunc(releasedServers, func(name string) bool { return strings.Contains(detail(h.Node(name), "leader"), "this server leads") })
+	leader := slices.IndexFunc(releasedServers, func(name string) bool { return leads(h.Node(name)) })
 	if leader < 0 {
 		t.Fatal("no server leads")
 	}

@@ -96,7 +96,7 @@ func (b *box) write(name string) {
 func leaderOf(t *testing.T, all ...*box) (leader *box) {
 	t.Helper()
 	testhost.Eventually(t, "one of them to lead", func() error {
-		leaders := slices.DeleteFunc(slices.Clone(all), func(b *box) bool { return !strings.Contains(detail(b.Host, "leader"), "this server leads") })
+		leaders := slices.DeleteFunc(slices.Clone(all), func(b *box) bool { return !leads(b.Host) })
 		if len(leaders) != 1 {
 			return fmt.Errorf("%d do", len(leaders))
 		}
@@ -105,3 +105,5 @@ func leaderOf(t *testing.T, all ...*box) (leader *box) {
 	})
 	return leader
 }
+
+func leads(h *testhost.Host) bool { return strings.Contains(detail(h, "leader"), "this server leads") }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"appliance/pkg/lab"
+	"appliance/pkg/lab/nodeinit"
 	"appliance/pkg/node/images/assemble"
 )
 
@@ -102,6 +103,9 @@ func (h *Host) Log() string {
 	return string(text)
 }
 
+// Restarts counts how often a node's appliance has ended, after which its first process starts it again.
+func (h *Host) Restarts() int { return strings.Count(h.Log(), nodeinit.Ended) }
+
 // Signal sends a signal to a node's appliance, and waits for it to end. It
 // returns how it did, as the node's first process logs it.
 func (h *Host) Signal(name string) (end string) {
@@ -109,7 +113,7 @@ func (h *Host) Signal(name string) (end string) {
 	before := len(h.Log())
 	h.Run("pkill", "--signal", name, "--full", "^appliance (server|agent)")
 	Eventually(h.t, "appliance to end", func() error {
-		_, rest, _ := strings.Cut(h.Log()[before:], "init: appliance ended: ")
+		_, rest, _ := strings.Cut(h.Log()[before:], nodeinit.Ended+": ")
 		var whole bool
 		if end, _, whole = strings.Cut(rest, "\n"); !whole {
 			return errors.New("it still runs")

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"appliance/pkg/datadir"
-	"appliance/pkg/lab/nodeinit"
 )
 
 func TestConformance(t *testing.T) {
@@ -65,9 +64,9 @@ func TestRuntime(t *testing.T) {
 	agent.Signal("TERM")
 	agent.Until("appliance", "crictl", "pull", "registry.k8s.io/e2e-test-images/busybox:1.29-2")
 	s := &suite{host: agent, program: install(agent, "critest"), flags: []string{"--runtime-endpoint=unix://" + datadir.Run + "/containerd/containerd.sock"}}
-	starts := strings.Count(agent.Log(), nodeinit.Ended)
+	restarts := agent.Restarts()
 	runInBatches(t, s, plan(t, s.list(t, ".")), func() {
-		if strings.Count(agent.Log(), nodeinit.Ended) != starts {
+		if agent.Restarts() != restarts {
 			t.Fatal("the agent has restarted")
 		}
 	})
