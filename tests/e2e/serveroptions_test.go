@@ -32,7 +32,8 @@ etcd-arg: quota-backend-bytes=123456789
 	metrics, err := get(h, tlsConfig(t, h, "etcd-ca", "apiserver-etcd-client"), "https://127.0.0.1:2382/metrics")
 	testhost.Must(t, err)
 	contains(t, metrics+h.Kubectl("get", "--raw=/metrics"), "etcd_server_quota_backend_bytes 1.23456789e+08",
-		`kubernetes_feature_enabled{name="GracefulNodeShutdownBasedOnPodPriority",stage="BETA"} 0`, `{name="APIResponseCompression",stage="BETA"} 0`)
+		`kubernetes_feature_enabled{name="GracefulNodeShutdownBasedOnPodPriority",stage="BETA"} 0`, `{name="APIResponseCompression",stage="BETA"} 0`,
+		`{name="NativeHistograms",stage="BETA"} 0`)
 	granted, err := applicant(t, h, "agent", createToken(h)).Join(t.Context())
 	if err != nil || !slices.Equal(granted.FeatureGates, []string{"GracefulNodeShutdownBasedOnPodPriority=false", "APIResponseCompression=false"}) {
 		t.Errorf("an agent gets %+v, %v", granted, err)
@@ -47,7 +48,8 @@ etcd-arg: quota-backend-bytes=123456789
 	}
 	stopCleanly(t, h, server)
 
-	h.Boot("--leader-elect", "--leader-elect-lease-duration=1m", "--v=0")
+	h.Boot("--leader-elect", "--leader-elect-lease-duration=1m", "--v=0", "--feature-gates=NativeHistograms=true")
+	contains(t, h.Kubectl("get", "--raw=/metrics"), `{name="NativeHistograms",stage="BETA"} 1`)
 	wantField(t, h, "lease appliance-leader", ".spec.leaseDurationSeconds", "60")
 	refusal(t, h, "appliance config check --feature-gates=APIResponseCompresion=false --etcd-arg=heartbeat-interval=900",
 		"did you mean APIResponseCompression?", "--etcd-arg: ", "election-timeout")

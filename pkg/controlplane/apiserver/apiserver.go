@@ -8,6 +8,7 @@ import (
 	"net"
 	_ "time/tzdata" // CronJobs name time zones, and the host may have none.
 
+	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/compatibility"
 	"k8s.io/component-base/featuregate"
@@ -75,6 +76,10 @@ func complete(ctx context.Context, opts Options) (completed options.CompletedOpt
 	}
 	s.SecureServing.Listener, s.SecureServing.BindPort = opts.Listener, address.Port
 
+	// Native histograms repeat the classic ones, and their buckets grow by megabytes. The user's gates are set after this.
+	if err := feature.DefaultMutableFeatureGate.Set("NativeHistograms=false"); err != nil {
+		return completed, err
+	}
 	globals := s.GenericServerRunOptions.ComponentGlobalsRegistry
 	if err := globals.Set(); err != nil {
 		return completed, err

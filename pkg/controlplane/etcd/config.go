@@ -106,6 +106,8 @@ func (o Options) config() (*embed.Config, error) {
 	// A write is durable once it is in the log, from which the database can be rebuilt. So an idle cluster's writes are
 	// batched, as each commit to the database writes several times their size.
 	c.BackendBatchInterval, c.BackendBatchLimit = 10*time.Second, 200
+	// These entries stay in memory, and etcd's 5,000 take over 10 MB. A member that lags by more gets a snapshot.
+	c.SnapshotCatchUpEntries = 1000
 	return c, applyExtra(c, sets, o.Extra)
 }
 
