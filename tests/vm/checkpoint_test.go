@@ -37,7 +37,7 @@ func (q *qemu) saveCheckpoint(t *testing.T, machines []machine, passed int) {
 	former, _ := lastCheckpoint(t)
 	partial := filepath.Join(*checkpoints, "partial")
 	for _, m := range machines {
-		m.run(t, "sync")
+		m.Run(t, "sync")
 	}
 	q.signal(t, syscall.SIGSTOP)
 	command(t, "sh", "-ec", `rm -rf "$1"; mkdir -p "$1"; cd "$0"; cp --preserve=mode --sparse=always key *.disk *.iso "$1"`, q.dir, partial)

@@ -57,7 +57,7 @@ func TestMachines(t *testing.T) {
 		{"the packages", c.packagesComeAndGo},
 	}
 	_, passed := lastCheckpoint(t)
-	if passed > 0 && c.server.until(t, "systemctl is-enabled appliance || echo gone") == "enabled" {
+	if passed > 0 && c.server.Until(t, "systemctl is-enabled appliance || echo gone") == "enabled" {
 		c.serves(t)
 	}
 	for i, step := range steps {
@@ -80,7 +80,7 @@ func TestMachines(t *testing.T) {
 }
 
 func (m machine) addImage(t *testing.T) {
-	m.feed(t, "mkdir -p /var/lib/appliance/images; cd /var/lib/appliance/images; cat >.part; sync; mv .part busybox.tar",
+	m.Feed(t, "mkdir -p /var/lib/appliance/images; cd /var/lib/appliance/images; cat >.part; sync; mv .part busybox.tar",
 		testhost.Archive(t, testhost.Busybox(t, testhost.Image)))
 }
 
@@ -88,14 +88,14 @@ func (c cluster) forms(t *testing.T) {
 	for _, m := range c.both() {
 		m.addImage(t)
 	}
-	c.agent.feed(t, "mkdir -p /srv/site; cat >/srv/site/index.html", page)
+	c.agent.Feed(t, "mkdir -p /srv/site; cat >/srv/site/index.html", page)
 	for _, m := range c.both() {
-		m.until(t, `test "$(systemctl is-enabled appliance-setup)" = disabled && ! systemctl is-active appliance-setup`)
-		contains(t, m.run(t, "cloud-init status --wait; stat -c 'token %a' /etc/appliance/token; sshd -T | grep ^passwordauth; systemctl is-system-running --wait"),
+		m.Until(t, `test "$(systemctl is-enabled appliance-setup)" = disabled && ! systemctl is-active appliance-setup`)
+		contains(t, m.Run(t, "cloud-init status --wait; stat -c 'token %a' /etc/appliance/token; sshd -T | grep ^passwordauth; systemctl is-system-running --wait"),
 			"status: done", "token 600", "passwordauthentication no", "running")
 	}
-	contains(t, c.server.run(t, "appliance kubectl get nodes --selector=from=user-data"), names...)
-	c.server.feed(t, "appliance kubectl apply -f -", webManifest)
+	contains(t, c.server.Run(t, "appliance kubectl get nodes --selector=from=user-data"), names...)
+	c.server.Feed(t, "appliance kubectl apply -f -", webManifest)
 	c.serves(t)
 }
 
@@ -103,7 +103,7 @@ func (c cluster) forms(t *testing.T) {
 func (c cluster) serves(t *testing.T) {
 	t.Helper()
 	for _, m := range c.both() {
-		m.until(t, "systemctl is-active appliance-node-online.target && appliance status")
+		m.Until(t, "systemctl is-active appliance-node-online.target && appliance status")
 	}
-	contains(t, c.server.until(t, "appliance kubectl exec deployment/client -- timeout 10 wget -qO- http://web.default.svc.cluster.local"), page)
+	contains(t, c.server.Until(t, "appliance kubectl exec deployment/client -- timeout 10 wget -qO- http://web.default.svc.cluster.local"), page)
 }

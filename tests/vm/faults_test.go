@@ -21,7 +21,7 @@ import (
 // writeUntil gives the names of the ConfigMaps that the API has acknowledged, and
 // calls cut while more are on their way.
 func (c cluster) writeUntil(t *testing.T, enough int64, cut func()) (acknowledged []string) {
-	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.server.run(t, "appliance kubeconfig")))
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.server.Run(t, "appliance kubeconfig")))
 	testhost.Must(t, err)
 	config.QPS, config.Proxy = -1, http.ProxyURL(nil)
 	client, err := coreclient.NewForConfig(config)
@@ -65,10 +65,10 @@ func (c cluster) losesNoWrite(t *testing.T) {
 	const unsynced = "/var/tmp/unsynced"
 	// The cut must not undo what earlier steps have cleaned up.
 	for _, m := range c.both() {
-		m.run(t, "sync")
+		m.Run(t, "sync")
 	}
 	acknowledged := c.writeUntil(t, 200, func() {
-		c.server.run(t, "echo written >"+unsynced)
+		c.server.Run(t, "echo written >"+unsynced)
 		c.server.cutPower(t)
 		c.agent.cutPower(t)
 	})
@@ -76,11 +76,11 @@ func (c cluster) losesNoWrite(t *testing.T) {
 		m.plug.powerOn(t, m.name)
 	}
 	c.serves(t)
-	stored := c.server.run(t, "appliance kubectl get configmaps --output=name")
+	stored := c.server.Run(t, "appliance kubectl get configmaps --output=name")
 	contains(t, stored, acknowledged...)
 	t.Logf("%d writes were acknowledged, and %d are stored", len(acknowledged), strings.Count(stored, "write-"))
-	c.server.run(t, "! grep written "+unsynced)
-	contains(t, c.server.run(t, "journalctl --boot --unit=appliance --grep='last run ended'"), "lost power")
+	c.server.Run(t, "! grep written "+unsynced)
+	contains(t, c.server.Run(t, "journalctl --boot --unit=appliance --grep='last run ended'"), "lost power")
 }
 
 func (c cluster) outlivesWrongClocks(t *testing.T) {
@@ -96,19 +96,19 @@ func (c cluster) outlivesWrongClocks(t *testing.T) {
 			epoch = "rm -f /usr/lib/clock-epoch"
 		}
 		for _, m := range c.both() {
-			m.run(t, epoch+"; hwclock --directisa --noadjfile --utc --set --date='"+to.Format(time.DateTime)+"'")
+			m.Run(t, epoch+"; hwclock --directisa --noadjfile --utc --set --date='"+to.Format(time.DateTime)+"'")
 		}
 		reboot(t, c.both()...)
 		for _, m := range c.both() {
-			if year := m.run(t, "date +%Y"); year != fmt.Sprint(to.Year()) && year != fmt.Sprint(date().UTC().Year()) {
+			if year := m.Run(t, "date +%Y"); year != fmt.Sprint(to.Year()) && year != fmt.Sprint(date().UTC().Year()) {
 				t.Fatalf("%s is in %s", m.name, year)
 			}
 		}
 		c.serves(t)
 		// The controllers and the scheduler work too.
 		name := fmt.Sprint("in-", to.Year())
-		c.server.run(t, "appliance kubectl create job "+name+" --image="+testhost.Image+" -- true")
-		c.server.until(t, "appliance kubectl wait --for=condition=complete --timeout=20s job/"+name)
+		c.server.Run(t, "appliance kubectl create job "+name+" --image="+testhost.Image+" -- true")
+		c.server.Until(t, "appliance kubectl wait --for=condition=complete --timeout=20s job/"+name)
 		t.Logf("it runs in %d", to.Year())
 	}
 }

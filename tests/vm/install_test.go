@@ -17,7 +17,7 @@ func (m machine) wantEarlierSelf(t *testing.T, but ...string) {
 	t.Helper()
 	// Uninstall takes the configuration that the user data had written, and the set-up has disabled itself.
 	but = append(but, " /etc/appliance/config.yaml", " /etc/appliance/token", "< file /etc/appliance", "appliance-setup", "/srv/site", "/opt/appliance")
-	for line := range strings.Lines(m.feed(t, "sh | diff "+earlierSelf+" - || test $? = 1", inventory)) {
+	for line := range strings.Lines(m.Feed(t, "sh | diff "+earlierSelf+" - || test $? = 1", inventory)) {
 		isExpected := slices.ContainsFunc(but, func(part string) bool { return strings.Contains(line, part) })
 		if strings.HasPrefix(line, "> file /etc/appliance") || !isExpected && (line[0] == '<' || line[0] == '>') {
 			t.Errorf("%s: %s", m.name, strings.TrimSpace(line))
@@ -27,39 +27,39 @@ func (m machine) wantEarlierSelf(t *testing.T, but ...string) {
 
 func (c cluster) uninstalls(t *testing.T) {
 	for _, m := range c.both() {
-		contains(t, m.feed(t, "! appliance uninstall 2>&1", "no\n"), "nothing was changed")
-		m.run(t, "systemctl is-active appliance")
+		contains(t, m.Feed(t, "! appliance uninstall 2>&1", "no\n"), "nothing was changed")
+		m.Run(t, "systemctl is-active appliance")
 		// These look like ours, and are another runtime's.
-		m.run(t, "ip link add veth0123abcd type veth peer name theirs; ip netns add cni-theirs; nft add table ip theirs")
-		contains(t, m.feed(t, "appliance uninstall --grace=2s", "y\n"), "kept in /var/lib/appliance: images")
-		m.run(t, "ip link delete theirs; ip netns delete cni-theirs; nft delete table ip theirs; umount /run/netns; rmdir /run/netns; rm -r /var/lib/appliance")
+		m.Run(t, "ip link add veth0123abcd type veth peer name theirs; ip netns add cni-theirs; nft add table ip theirs")
+		contains(t, m.Feed(t, "appliance uninstall --grace=2s", "y\n"), "kept in /var/lib/appliance: images")
+		m.Run(t, "ip link delete theirs; ip netns delete cni-theirs; nft delete table ip theirs; umount /run/netns; rmdir /run/netns; rm -r /var/lib/appliance")
 		m.wantEarlierSelf(t)
 	}
-	contains(t, c.agent.run(t, "cat /srv/site/index.html"), page)
+	contains(t, c.agent.Run(t, "cat /srv/site/index.html"), page)
 }
 
 func (m machine) upload(t *testing.T, from, to string) {
 	content, err := os.ReadFile(from)
 	testhost.Must(t, err)
-	m.feed(t, "cat >"+to+"; chmod +x "+to, string(content))
+	m.Feed(t, "cat >"+to+"; chmod +x "+to, string(content))
 }
 
 func (m machine) runsHello(t *testing.T) {
-	m.until(t, "appliance status")
-	m.until(t, "appliance kubectl run hello --image="+testhost.Image+" -- sh -c 'echo hello; exec sleep 1000000'")
-	m.until(t, "appliance kubectl logs hello | grep hello")
+	m.Until(t, "appliance status")
+	m.Until(t, "appliance kubectl run hello --image="+testhost.Image+" -- sh -c 'echo hello; exec sleep 1000000'")
+	m.Until(t, "appliance kubectl logs hello | grep hello")
 }
 
 func (c cluster) installsFromAClone(t *testing.T) {
 	m := c.server
 	m.upload(t, *cloned, "/tmp/appliance")
 	m.addImage(t)
-	contains(t, m.run(t, "/tmp/appliance install server --schedulable --token=a-token-of-some-length; rm /tmp/appliance"), "copying this program", "the server is ready")
-	contains(t, m.run(t, "cat /etc/appliance/config.yaml; stat -c 'mode %a' /etc/appliance/token"), "schedulable: true", "token-file: /etc/appliance/token", "mode 600")
+	contains(t, m.Run(t, "/tmp/appliance install server --schedulable --token=a-token-of-some-length; rm /tmp/appliance"), "copying this program", "the server is ready")
+	contains(t, m.Run(t, "cat /etc/appliance/config.yaml; stat -c 'mode %a' /etc/appliance/token"), "schedulable: true", "token-file: /etc/appliance/token", "mode 600")
 	m.runsHello(t)
 
 	// After a reset, the same settings make a new cluster.
-	m.run(t, "appliance reset --yes --grace=1s; test $(systemctl is-enabled appliance) = disabled; appliance install server")
-	contains(t, m.run(t, "! appliance kubectl get pod hello 2>&1"), "not found")
-	m.run(t, "appliance uninstall --yes --grace=1s")
+	m.Run(t, "appliance reset --yes --grace=1s; test $(systemctl is-enabled appliance) = disabled; appliance install server")
+	contains(t, m.Run(t, "! appliance kubectl get pod hello 2>&1"), "not found")
+	m.Run(t, "appliance uninstall --yes --grace=1s")
 }

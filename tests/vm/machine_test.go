@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -26,6 +25,16 @@ type machine struct {
 	name      string
 	sshConfig string
 	plug      hypervisor
+	// Shell runs scripts as root.
+	testhost.Shell
+}
+
+func newMachine(name, sshConfig string, plug hypervisor) machine {
+	m := machine{name: name, sshConfig: sshConfig, plug: plug}
+	m.Shell = func(script string) *exec.Cmd {
+		return m.ssh("sudo sh -ec '" + strings.ReplaceAll(script, "'", `'\''`) + "'")
+	}
+	return m
 }
 
 func (m machine) ssh(args ...string) *exec.Cmd {
@@ -36,44 +45,11 @@ func (m machine) ssh(args ...string) *exec.Cmd {
 // hangUp ends the shared connection, if there is one.
 func (m machine) hangUp() { _ = m.ssh("-O", "exit").Run() }
 
-// try runs a script as root. Its error has all that the script printed.
-func (m machine) try(script, input string) (string, error) {
-	var stdout, stderr bytes.Buffer
-	command := m.ssh("sudo sh -ec '" + strings.ReplaceAll(script, "'", `'\''`) + "'")
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &stdout, &stderr
-	if err := command.Run(); err != nil {
-		return stdout.String(), fmt.Errorf("%s: %s: %w\n%s%s", m.name, script, err, &stdout, &stderr)
-	}
-	return strings.TrimSpace(stdout.String()), nil
-}
-
-func (m machine) run(t *testing.T, script string) string {
-	t.Helper()
-	return m.feed(t, script, "")
-}
-
-func (m machine) feed(t *testing.T, script, input string) string {
-	t.Helper()
-	output, err := m.try(script, input)
-	testhost.Must(t, err)
-	return output
-}
-
-// until runs the script until it succeeds.
-func (m machine) until(t *testing.T, script string) (output string) {
-	t.Helper()
-	testhost.Eventually(t, "a script", func() (err error) {
-		output, err = m.try(script, "")
-		return err
-	})
-	return output
-}
-
 // untilNot waits for the script to print something else.
 func (m machine) untilNot(t *testing.T, script, old string) {
 	t.Helper()
 	testhost.Eventually(t, "a change in "+script, func() error {
-		output, err := m.try(script, "")
+		output, err := m.Try(script, "")
 		if output == old || output == "" {
 			return cmp.Or(err, errors.New("it prints "+output))
 		}
@@ -87,10 +63,10 @@ func reboot(t *testing.T, machines ...machine) {
 	t.Helper()
 	var before []string
 	for _, m := range machines {
-		before = append(before, m.run(t, bootID))
+		before = append(before, m.Run(t, bootID))
 	}
 	for _, m := range machines {
-		_, _ = m.try("systemctl reboot", "") // it may cut the connection
+		_, _ = m.Try("systemctl reboot", "") // it may cut the connection
 		m.hangUp()
 	}
 	for i, m := range machines {
@@ -104,7 +80,7 @@ func (m machine) cutPower(t *testing.T) {
 }
 
 func (m machine) showLog(t *testing.T) {
-	log, err := m.try("appliance status || true; journalctl --boot --no-pager --lines=60 --output=short-monotonic --unit='appliance*' | cut -c1-400", "")
+	log, err := m.Try("appliance status || true; journalctl --boot --no-pager --lines=60 --output=short-monotonic --unit='appliance*' | cut -c1-400", "")
 	t.Logf("%s: %s %v", m.name, log, err)
 }
 

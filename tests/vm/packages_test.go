@@ -25,23 +25,23 @@ func (c cluster) packagesComeAndGo(t *testing.T) {
 	for _, m := range managers {
 		m.addImage(t)
 		m.installFrom(t, *released)
-		m.run(t, "! systemctl is-active appliance || exit 1; appliance install server --schedulable --no-wait")
+		m.Run(t, "! systemctl is-active appliance || exit 1; appliance install server --schedulable --no-wait")
 	}
 	for _, m := range managers {
 		m.runsHello(t)
 	}
 	for _, m := range managers {
 		m.upgrades(t)
-		m.run(t, m.remove+"; test -d /var/lib/appliance/etcd/member; test ! -e /usr/bin/appliance")
-		m.run(t, "test ! -e /etc/systemd/system/appliance.service; ! pgrep '^(appliance|pause|sleep)$'")
+		m.Run(t, m.remove+"; test -d /var/lib/appliance/etcd/member; test ! -e /usr/bin/appliance")
+		m.Run(t, "test ! -e /etc/systemd/system/appliance.service; ! pgrep '^(appliance|pause|sleep)$'")
 	}
 }
 
 func (m packageManager) installFrom(t *testing.T, release string) {
 	file := "/appliance-linux-amd64." + m.suffix
 	m.upload(t, release+file, "/var/tmp"+file)
-	m.run(t, m.install+" /var/tmp"+file)
-	if changed := m.run(t, m.verify); changed != "" {
+	m.Run(t, m.install+" /var/tmp"+file)
+	if changed := m.Run(t, m.verify); changed != "" {
 		t.Errorf("%s prints %s", m.verify, changed)
 	}
 }
@@ -49,11 +49,11 @@ func (m packageManager) installFrom(t *testing.T, release string) {
 // upgrades restarts the service, and no pod.
 func (m packageManager) upgrades(t *testing.T) {
 	const version = "/proc/$(systemctl show --property=MainPID --value appliance)/exe version"
-	before, pod := m.run(t, version), m.run(t, "pgrep -x sleep")
+	before, pod := m.Run(t, version), m.Run(t, "pgrep -x sleep")
 	m.installFrom(t, *dist)
 	m.untilNot(t, version, before)
-	m.until(t, "appliance status")
-	m.run(t, "kill -0 "+pod)
-	contains(t, m.run(t, "appliance kubectl get pod hello --output=jsonpath='restarts {.status.containerStatuses[0].restartCount}'"), "restarts 0")
-	t.Logf("the .%s went from %.20s to %.20s", m.suffix, before, m.run(t, version))
+	m.Until(t, "appliance status")
+	m.Run(t, "kill -0 "+pod)
+	contains(t, m.Run(t, "appliance kubectl get pod hello --output=jsonpath='restarts {.status.containerStatuses[0].restartCount}'"), "restarts 0")
+	t.Logf("the .%s went from %q to %q", m.suffix, before, m.Run(t, version))
 }

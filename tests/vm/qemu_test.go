@@ -43,7 +43,7 @@ func bootGuests(t *testing.T) (machines []machine) {
 	for _, name := range names {
 		dhcp = append(dhcp, fmt.Sprintf("--dhcp-host=52:54:00:00:00:%[1]d,10.77.0.%[1]d,%s", number(name), name))
 		config += fmt.Sprintf("Host %s\nHostName 10.77.0.%d\n", name, number(name))
-		machines = append(machines, machine{name, filepath.Join(q.dir, "ssh"), q})
+		machines = append(machines, newMachine(name, filepath.Join(q.dir, "ssh"), q))
 	}
 	testhost.Must(t, os.WriteFile(machines[0].sshConfig, []byte(config), 0o600))
 	server := spawn(t, dhcp...)
@@ -69,11 +69,11 @@ func bootGuests(t *testing.T) (machines []machine) {
 	}
 	for _, m := range machines {
 		if passed > 0 {
-			m.until(t, "true")
+			m.Until(t, "true")
 			continue
 		}
-		m.until(t, "journalctl --unit=appliance-setup | grep 'download of binary.url failed'")
-		m.feed(t, "sh >"+earlierSelf, inventory)
+		m.Until(t, "journalctl --unit=appliance-setup | grep 'download of binary.url failed'")
+		m.Feed(t, "sh >"+earlierSelf, inventory)
 	}
 	release()
 	return machines

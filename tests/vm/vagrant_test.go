@@ -16,7 +16,7 @@ func useVagrant(t *testing.T) (machines []machine) {
 	config := filepath.Join(t.TempDir(), "ssh")
 	testhost.Must(t, os.WriteFile(config, []byte(command(t, append([]string{"vagrant", "ssh-config"}, names...)...)), 0o600))
 	for _, name := range names {
-		m := machine{name, config, vagrant{}}
+		m := newMachine(name, config, vagrant{})
 		t.Cleanup(m.hangUp)
 		machines = append(machines, m)
 	}
