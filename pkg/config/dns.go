@@ -4,7 +4,6 @@ import (
 	_ "crypto/sha256" // the algorithm of an image's digest
 	"fmt"
 	"net/netip"
-	"strconv"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -28,11 +27,8 @@ const (
 	ModeEnsureExists Mode = "EnsureExists"
 )
 
-const (
-	maxReplicas = 1000
-	// maxDomainLength leaves room for a pod's, a Service's and a namespace's names.
-	maxDomainLength = 100
-)
+// maxDomainLength leaves room for a pod's, a Service's and a namespace's names.
+const maxDomainLength = 100
 
 func dnsOptions() []option {
 	address := scalar("cluster-dns", "`address` of the cluster's DNS, in the Service range (default: its .254)",
@@ -89,17 +85,9 @@ func parseDomain(text string) (string, error) {
 	return domain, nil
 }
 
-func parseReplicas(text string) (int, error) {
-	count, err := strconv.Atoi(text)
-	if err != nil || count < 1 || count > maxReplicas {
-		return 0, fmt.Errorf("%q is not a number of pods; give one from 1 to %d, or disable coredns", text, maxReplicas)
-	}
-	return count, nil
-}
+var parseReplicas = between(1, 1000, "%q is not a number of pods; give one from 1 to 1000, or disable coredns")
 
-func parseImage(text string) (string, error) {
-	return imageLike("coredns/coredns:1.14.7, which may end in @sha256: and 64 hex digits")(text)
-}
+var parseImage = imageLike("coredns/coredns:1.14.7, which may end in @sha256: and 64 hex digits")
 
 func imageLike(example string) func(string) (string, error) {
 	return func(text string) (string, error) {

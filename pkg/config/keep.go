@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"appliance/pkg/base/textfile"
+	"appliance/pkg/base/yamlfile"
 )
 
 const newFile = "# Each flag of `appliance server` or `agent` is a key here. Restart the service after a change.\n"
@@ -98,13 +99,12 @@ func readForEdit(path string) (string, fs.FileMode, error) {
 
 // line renders one option for a config file, with its secret if it has one. It returns "" if String omits the option.
 func (c Config) line(name string) string {
-	all := c.tree().Content
-	for i := 0; i < len(all); i += 2 {
-		if all[i].Value == name {
+	for pair := range slices.Chunk(c.tree().Content, 2) {
+		if pair[0].Value == name {
 			if name == secretKeyOption {
-				all[i+1].SetString(string(c.Snapshots.S3.SecretKey))
+				pair[1].SetString(string(c.Snapshots.S3.SecretKey))
 			}
-			return render(&yaml.Node{Kind: yaml.MappingNode, Content: all[i : i+2]})
+			return yamlfile.Encode(&yaml.Node{Kind: yaml.MappingNode, Content: pair})
 		}
 	}
 	return ""

@@ -12,9 +12,8 @@ var fileFlag = regexp.MustCompile(`(?:^|,)[\s-]*[\w.-]*(?:file|config|key|certif
 // NamedFiles returns the paths of the input files that the options name.
 func (c Config) NamedFiles() (paths []string) {
 	written := []string{"write-kubeconfig", "audit-log-path"}
-	all := c.tree().Content
-	for i := 0; i < len(all); i += 2 {
-		name, value := all[i].Value, all[i+1]
+	for pair := range slices.Chunk(c.tree().Content, 2) {
+		name, value := pair[0].Value, pair[1]
 		if o, _ := findOption(name); o.kind == kindPath && strings.Contains(o.usage, "`file`") && value.Value != "" && !slices.Contains(written, name) {
 			paths = append(paths, value.Value)
 		}

@@ -12,25 +12,24 @@ import (
 
 // group is a section of the manual.
 type group struct {
-	title         string
-	server, agent bool
-	options       []option
+	title   string
+	options []option
 }
 
 func groups() []group {
 	return []group{
-		{"Both roles", true, true, append(commonOptions(), joinOptions()...)},
-		{"[A node's](nodes.md)", true, true, nodeOptions()},
-		{"A server's", true, false, serverOptions()},
-		{"[The network](network.md)", true, false, rangeOptions()},
-		{"[Leadership](architecture.md#leadership)", true, false, electionOptions()},
-		{"[The API](api.md)", true, false, apiOptions()},
-		{"[Snapshots](backup.md)", true, false, snapshotOptions()},
-		{"[An external etcd](api.md#an-external-etcd)", true, false, datastoreOptions()},
-		{"[Upstream's other flags](api.md#upstreams-other-flags)", true, false, argOptions()},
-		{"[Addons](addons.md)", true, false, addonOptions()},
-		{"[DNS](dns.md)", true, false, dnsOptions()},
-		{"[The dashboard](dashboard.md)", true, false, dashboardOptions()},
+		{"Both roles", commonOptions()},
+		{"[A node's](nodes.md)", nodeOptions()},
+		{"A server's", serverOptions()},
+		{"[The network](network.md)", rangeOptions()},
+		{"[Leadership](architecture.md#leadership)", electionOptions()},
+		{"[The API](api.md)", apiOptions()},
+		{"[Snapshots](backup.md)", snapshotOptions()},
+		{"[An external etcd](api.md#an-external-etcd)", datastoreOptions()},
+		{"[Upstream's other flags](api.md#upstreams-other-flags)", argOptions()},
+		{"[Addons](addons.md)", addonOptions()},
+		{"[DNS](dns.md)", dnsOptions()},
+		{"[The dashboard](dashboard.md)", dashboardOptions()},
 	}
 }
 
@@ -42,25 +41,24 @@ var options = sync.OnceValue(func() (all []option) {
 	return append(all, droppedOptions()...)
 })
 
-// ServerOptions returns the names of the options that a server uses.
-func ServerOptions() []string { return names(func(g group) bool { return g.server }) }
+// ServerOptions returns the names of the options that a server uses, which is all of them.
+func ServerOptions() []string { return names(options()) }
 
 // AgentOptions returns the names of the options that an agent uses.
-func AgentOptions() []string { return names(func(g group) bool { return g.agent }) }
+func AgentOptions() []string { return names(append(commonOptions(), nodeOptions()...)) }
 
-func names(include func(group) bool) (all []string) {
-	for _, g := range groups() {
-		for _, o := range g.options {
-			if include(g) {
-				all = append(all, o.name)
-			}
+// names leaves out the dropped options.
+func names(of []option) (all []string) {
+	for _, o := range of {
+		if o.kind != kindDropped {
+			all = append(all, o.name)
 		}
 	}
 	return all
 }
 
 func commonOptions() []option {
-	return append([]option{
+	return slices.Concat([]option{
 		path("data-dir", "`directory` that holds this machine's state",
 			func(c *Config) *string { return &c.DataDir }),
 		scalar("node-name", "`name` of this node, at most 63 characters (default: the name it last had or, at first, the hostname in lower case)",
@@ -78,7 +76,9 @@ func commonOptions() []option {
 		toggle("debug", "also log the informational messages of etcd, containerd and Kubernetes",
 			func(c *Config) *bool { return &c.Debug }),
 	}, scalar("verbosity", "`level` of Kubernetes' further messages, up to 4; above 0 it includes debug",
-		func(c *Config) *int { return &c.Verbosity }, parseVerbosity).alias("v")...)
+		func(c *Config) *int { return &c.Verbosity }, parseVerbosity).alias("v"),
+		scalar("join", "`URL` of a server to join, which may leave out https:// and :6443 (default: the one last joined)",
+			func(c *Config) *string { return &c.Join }, parseServerURL).alias("server"))
 }
 
 func serverOptions() []option {
@@ -104,11 +104,6 @@ func serverOptions() []option {
 		scalar("cloud-provider", "`external` has each new node wait for a cloud-controller-manager of your own",
 			func(c *Config) *CloudProvider { return &c.CloudProvider }, parseCloudProvider),
 	}
-}
-
-func joinOptions() []option {
-	return scalar("join", "`URL` of a server to join, which may leave out https:// and :6443 (default: the one last joined)",
-		func(c *Config) *string { return &c.Join }, parseServerURL).alias("server")
 }
 
 type kind int

@@ -1,14 +1,14 @@
 package config
 
 import (
-	"strings"
-
 	"go.yaml.in/yaml/v3"
 	k8syaml "sigs.k8s.io/yaml"
+
+	"appliance/pkg/base/yamlfile"
 )
 
 // String renders the configuration as a config file that loads to the same values, except that secrets are hidden.
-func (c Config) String() string { return render(c.tree()) }
+func (c Config) String() string { return yamlfile.Encode(c.tree()) }
 
 // tree has a key and a value for each option that is printed.
 func (c Config) tree() *yaml.Node {
@@ -23,16 +23,6 @@ func (c Config) tree() *yaml.Node {
 		}
 	}
 	return &root
-}
-
-func render(root *yaml.Node) string {
-	var text strings.Builder
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	// A strings.Builder takes every write.
-	_ = encoder.Encode(root)
-	_ = encoder.Close()
-	return text.String()
 }
 
 // MarshalJSON returns the same keys and values as String.

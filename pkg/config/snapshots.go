@@ -3,8 +3,8 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -43,12 +43,7 @@ func defaultSnapshots() Snapshots {
 }
 
 // SnapshotOptions names the options that say where snapshots are.
-func SnapshotOptions() (names []string) {
-	for _, o := range snapshotLocationOptions() {
-		names = append(names, o.name)
-	}
-	return append(names, "data-dir")
-}
+func SnapshotOptions() []string { return append(names(snapshotLocationOptions()), "data-dir") }
 
 func snapshotOptions() []option {
 	return append([]option{
@@ -114,13 +109,7 @@ func parseSchedule(text string) (Schedule, error) {
 	return Schedule(text), nil
 }
 
-func parseRetention(text string) (int, error) {
-	count, err := strconv.Atoi(text)
-	if err != nil || count < 1 {
-		return 0, fmt.Errorf("%.64q is no number of snapshots; give 1 or more, or set etcd-disable-snapshots", text)
-	}
-	return count, nil
-}
+var parseRetention = between(1, math.MaxInt, "%.64q is no number of snapshots; give 1 or more, or set etcd-disable-snapshots")
 
 // parseS3Endpoint doesn't quote the text: a URL may hold a password.
 func parseS3Endpoint(text string) (string, error) {

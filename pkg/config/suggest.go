@@ -12,13 +12,7 @@ const maxKeyLength = 64
 
 func unknownKey(key string) error {
 	key = key[:min(len(key), maxKeyLength)]
-	var keys []string
-	for _, o := range options() {
-		if o.kind != kindDropped {
-			keys = append(keys, o.name)
-		}
-	}
-	nearest := suggest.Nearest(strings.TrimLeft(key, "-"), keys)
+	nearest := suggest.Nearest(strings.TrimLeft(key, "-"), ServerOptions())
 	if nearest == "" {
 		return fmt.Errorf("unknown key %q; the keys are the flags in `appliance config check --help`", key)
 	}

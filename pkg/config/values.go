@@ -104,13 +104,18 @@ func parseLifetime(text string) (time.Duration, error) {
 	return lifetime.Truncate(time.Second), nil
 }
 
-func parseVerbosity(text string) (int, error) {
-	level, err := strconv.Atoi(text)
-	if err != nil || level < 0 || level > 4 {
-		return 0, fmt.Errorf("%q is not a level from 0 to 4; choose one, as at higher ones upstream logs objects, and so Secrets", text)
+// between returns a parser of whole numbers within a range. The refusal is a format with one verb, for the text.
+func between(least, most int, refusal string) func(string) (int, error) {
+	return func(text string) (int, error) {
+		number, err := strconv.Atoi(text)
+		if err != nil || number < least || number > most {
+			return 0, fmt.Errorf(refusal, text)
+		}
+		return number, nil
 	}
-	return level, nil
 }
+
+var parseVerbosity = between(0, 4, "%q is not a level from 0 to 4; choose one, as at higher ones upstream logs objects, and so Secrets")
 
 var gateName = regexp.MustCompile(`^[A-Za-z]\w*$`)
 
