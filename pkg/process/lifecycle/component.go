@@ -4,7 +4,6 @@ package lifecycle
 
 import (
 	"context"
-	"fmt"
 	"time"
 )
 
@@ -22,33 +21,4 @@ type Component struct {
 	// Hindered, if set, returns when another machine last kept the component from working. The start deadline counts
 	// from that time.
 	Hindered func() time.Time
-}
-
-// Barrier returns a component that does nothing, and is ready when all of after are ready.
-func Barrier(name string, after ...string) Component {
-	return Component{Name: name, After: after, Run: func(ctx context.Context, h *Handle) error { return h.Idle(ctx, "") }}
-}
-
-// link makes a handle for each component and joins them by their dependencies.
-func link(components []Component, opts Options) ([]*Handle, error) {
-	handles := make([]*Handle, 0, len(components))
-	byName := make(map[string]*Handle, len(components))
-	for _, c := range components {
-		if byName[c.Name] != nil {
-			return nil, fmt.Errorf("component %q is listed twice", c.Name)
-		}
-		h := newHandle(c, opts)
-		h.siblings = byName
-		for _, name := range c.After {
-			dependency := byName[name]
-			if dependency == nil {
-				return nil, fmt.Errorf("component %q starts after %q, which is not listed before it", c.Name, name)
-			}
-			h.dependencies = append(h.dependencies, dependency)
-			dependency.dependents = append(dependency.dependents, h)
-		}
-		byName[c.Name] = h
-		handles = append(handles, h)
-	}
-	return handles, nil
 }

@@ -34,7 +34,7 @@ func (r Ref[T]) Get(h *Handle) T {
 // Await returns the value once the component is ready. It is for a component that must start without r.
 func (r Ref[T]) Await(ctx context.Context, h *Handle) (T, error) {
 	select {
-	case <-h.siblings[r.name].firstReady:
+	case <-h.supervisor.byName[r.name].firstReady:
 		return r.value(), nil
 	case <-ctx.Done():
 		return *new(T), context.Cause(ctx)
@@ -66,7 +66,7 @@ func (g *Graph) Add(name string, run RunFunc, after ...Dependency) Dependency {
 
 // Barrier adds a component that does nothing, and is ready when all of after are ready.
 func (g *Graph) Barrier(name string, after ...Dependency) Dependency {
-	return g.Add(name, Barrier(name).Run, after...)
+	return g.Add(name, func(ctx context.Context, h *Handle) error { return h.Idle(ctx, "") }, after...)
 }
 
 // SetHindered sets Component.Hindered for the given components.

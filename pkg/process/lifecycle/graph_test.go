@@ -42,7 +42,7 @@ func TestValuesReachTheComponentsThatDependOnThem(t *testing.T) {
 }
 
 func TestNearestLeavesOutWhatIsImplied(t *testing.T) {
-	nearest := Nearest([]Component{Barrier("a"), Barrier("b", "a"), Barrier("c", "b"), Barrier("d"), Barrier("e", "a", "c", "d")})
+	nearest := Nearest([]Component{barrier("a"), barrier("b", "a"), barrier("c", "b"), barrier("d"), barrier("e", "a", "c", "d")})
 	if got := strings.Join(nearest["e"], " "); got != "c d" {
 		t.Errorf("e starts after %s", got)
 	}

@@ -17,13 +17,11 @@ type Handle struct {
 	// Log carries the component's name.
 	Log *logrus.Entry
 
-	component    Component
-	dependencies []*Handle
-	dependents   []*Handle
-	siblings     map[string]*Handle // all components, by name
-	startTimeout time.Duration
-	firstReady   chan struct{}
-	returned     chan struct{}
+	component  Component
+	supervisor *Supervisor
+	dependents []*Handle
+	firstReady chan struct{}
+	returned   chan struct{}
 
 	mu       sync.Mutex
 	state    State
@@ -35,16 +33,18 @@ type Handle struct {
 	deadline *time.Timer // nil before the start and once ready
 }
 
-func newHandle(c Component, opts Options) *Handle {
+func newHandle(c Component, s *Supervisor) *Handle {
 	return &Handle{
-		Log:          opts.Log.WithField("component", c.Name),
-		component:    c,
-		startTimeout: opts.StartTimeout,
-		firstReady:   make(chan struct{}),
-		returned:     make(chan struct{}),
-		state:        Pending,
+		Log:        s.opts.Log.WithField("component", c.Name),
+		component:  c,
+		supervisor: s,
+		firstReady: make(chan struct{}),
+		returned:   make(chan struct{}),
+		state:      Pending,
 	}
 }
+
+func (h *Handle) startTimeout() time.Duration { return h.supervisor.opts.StartTimeout }
 
 // Ready reports that the component works. The first call lets its dependents start, and a later call ends a wait.
 func (h *Handle) Ready() { h.ReadyWith("") }
@@ -101,7 +101,7 @@ func (h *Handle) begin(overdue func(error)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.state, h.since = Starting, time.Now()
-	h.deadline = time.AfterFunc(h.startTimeout, func() {
+	h.deadline = time.AfterFunc(h.startTimeout(), func() {
 		if err := h.overdue(); err != nil {
 			overdue(err)
 		}
@@ -115,15 +115,15 @@ func (h *Handle) overdue() error {
 		return nil
 	}
 	if hindered := h.component.Hindered; hindered != nil {
-		if left := time.Until(hindered().Add(h.startTimeout)); left > 0 {
+		if left := time.Until(hindered().Add(h.startTimeout())); left > 0 {
 			h.deadline.Reset(left)
 			return nil
 		}
 	}
 	if h.wait == nil {
-		return fmt.Errorf("not ready after %s", h.startTimeout)
+		return fmt.Errorf("not ready after %s", h.startTimeout())
 	}
-	return fmt.Errorf("not ready after %s: %s", h.startTimeout, h.wait)
+	return fmt.Errorf("not ready after %s: %s", h.startTimeout(), h.wait)
 }
 
 func (h *Handle) end() {

@@ -22,6 +22,14 @@ const (
 	stopTimeout  = 9 * time.Second
 )
 
+// barrier is Graph.Barrier for dependencies that are given by name, and so may be wrong.
+func barrier(name string, after ...string) Component {
+	var g Graph
+	g.Barrier(name)
+	g.components[0].After = after
+	return g.components[0]
+}
+
 type running struct {
 	*Supervisor
 	logs *logtest.Hook
@@ -101,7 +109,7 @@ func TestStartsSideBySideInOrderAndStopsInReverse(t *testing.T) {
 			j.slow("base", time.Second),
 			j.slow("left", 2*time.Second, "base"),
 			j.slow("right", time.Second, "base"),
-			Barrier("both", "left", "right"),
+			barrier("both", "left", "right"),
 			j.slow("top", time.Second, "both"),
 		)
 		time.Sleep(5 * time.Second)
@@ -151,7 +159,7 @@ func TestReturningEarlyIsAFailure(t *testing.T) {
 
 func TestWaitExplainsItselfAndHasADeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, Component{Name: "apiserver", Run: waiting((*Handle).Wait, refused)}, Barrier("online", "apiserver"))
+		r := start(t, Component{Name: "apiserver", Run: waiting((*Handle).Wait, refused)}, barrier("online", "apiserver"))
 		time.Sleep(12 * time.Second)
 		r.wantStatus(t,
 			Status{"apiserver", Starting, "waiting for etcd (12s): connection refused"},
@@ -289,8 +297,8 @@ func TestServeReportsReadyAndReturnsTheServersError(t *testing.T) {
 
 func TestBadListsAreRefused(t *testing.T) {
 	for want, components := range map[string][]Component{
-		"listed twice":         {Barrier("a"), Barrier("a")},
-		"not listed before it": {Barrier("a", "b"), Barrier("b", "a")},
+		"listed twice":         {barrier("a"), barrier("a")},
+		"not listed before it": {barrier("a", "b"), barrier("b", "a")},
 	} {
 		if _, err := New(components, Options{Log: logrus.New()}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("New = %v, want %q", err, want)
@@ -331,7 +339,7 @@ func TestOnlyItsOwnProbeCallsForARestart(t *testing.T) {
 			h.Check(func(context.Context) error { return errors.New("no quorum") })
 			h.Alive(func(context.Context) error { return stuck })
 			return h.Idle(ctx, "")
-		}}, Barrier("b", "a"))
+		}}, barrier("b", "a"))
 		<-r.Passed("b")
 		if err := r.Alive(t.Context()); err != nil {
 			t.Error(err)

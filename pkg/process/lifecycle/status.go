@@ -77,15 +77,8 @@ func (s *Supervisor) Alive(ctx context.Context) error {
 	return nil
 }
 
-// Passed returns a channel that is closed when the component is first ready, or nil for an unknown component.
-func (s *Supervisor) Passed(name string) <-chan struct{} {
-	for _, h := range s.handles {
-		if h.component.Name == name {
-			return h.firstReady
-		}
-	}
-	return nil
-}
+// Passed returns a channel that is closed when the named component is first ready.
+func (s *Supervisor) Passed(name string) <-chan struct{} { return s.byName[name].firstReady }
 
 func (h *Handle) status(ctx context.Context) Status {
 	h.mu.Lock()

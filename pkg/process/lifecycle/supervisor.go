@@ -24,6 +24,7 @@ type Options struct {
 type Supervisor struct {
 	opts     Options
 	handles  []*Handle
+	byName   map[string]*Handle
 	nearest  map[string][]string
 	failed   chan error // holds the first failure only
 	stopping chan struct{}
@@ -31,13 +32,25 @@ type Supervisor struct {
 
 // New checks the list and returns its supervisor.
 func New(components []Component, opts Options) (*Supervisor, error) {
-	handles, err := link(components, opts)
-	if err != nil {
-		return nil, err
+	s := &Supervisor{
+		opts: opts, byName: map[string]*Handle{}, nearest: Nearest(components),
+		failed: make(chan error, 1), stopping: make(chan struct{}),
 	}
-	return &Supervisor{
-		opts: opts, handles: handles, nearest: Nearest(components), failed: make(chan error, 1), stopping: make(chan struct{}),
-	}, nil
+	for _, c := range components {
+		if s.byName[c.Name] != nil {
+			return nil, fmt.Errorf("component %q is listed twice", c.Name)
+		}
+		h := newHandle(c, s)
+		for _, name := range c.After {
+			dependency := s.byName[name]
+			if dependency == nil {
+				return nil, fmt.Errorf("component %q starts after %q, which is not listed before it", c.Name, name)
+			}
+			dependency.dependents = append(dependency.dependents, h)
+		}
+		s.handles, s.byName[c.Name] = append(s.handles, h), h
+	}
+	return s, nil
 }
 
 // Stopping is closed when the shutdown begins.
@@ -85,9 +98,9 @@ func (s *Supervisor) Run(ctx context.Context) error {
 
 func (s *Supervisor) run(ctx context.Context, h *Handle) {
 	defer h.end()
-	for _, dependency := range h.dependencies {
+	for _, name := range h.component.After {
 		select {
-		case <-dependency.firstReady:
+		case <-s.byName[name].firstReady:
 		case <-s.stopping:
 			return
 		}

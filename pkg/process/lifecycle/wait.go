@@ -72,7 +72,7 @@ func (h *Handle) Wait(ctx context.Context, what string, probe Probe) error {
 // component's start deadline begins again when it returns.
 func (h *Handle) WaitForOthers(ctx context.Context, what string, probe Probe) error {
 	h.withDeadline(func(t *time.Timer) { t.Stop() })
-	defer h.withDeadline(func(t *time.Timer) { t.Reset(h.startTimeout) })
+	defer h.withDeadline(func(t *time.Timer) { t.Reset(h.startTimeout()) })
 	return h.Wait(ctx, what, probe)
 }
 
