@@ -14,7 +14,12 @@ import (
 	"appliance/pkg/process/status"
 )
 
-var errNoAddons = errors.New("no server here has come as far as its addons; `appliance status` tells why")
+func needsAddons(err error) error {
+	if errors.Is(err, status.ErrNoAnswer) {
+		return errors.New("no server here has come as far as its addons; `appliance status` tells why")
+	}
+	return err
+}
 
 func addonCommand() *cobra.Command {
 	return groupCommand("addon", "List the addons, check a directory of them, or confirm a removal",
@@ -24,17 +29,10 @@ func addonCommand() *cobra.Command {
 func addonListCommand() *cobra.Command {
 	command := &cobra.Command{Use: "list", Short: "Show the state of each addon, and why one fails", Args: cobra.NoArgs}
 	flags := config.AddFlags(command.Flags(), "data-dir")
-	format := addOutput(command, "text")
-	command.RunE = func(command *cobra.Command, _ []string) error {
+	return withReport(command, "text", func([]string) (addon.Report, error) {
 		report, err := status.Fetch[addon.Report](command.Context(), dataDir(flags), addon.Route)
-		if errors.Is(err, status.ErrNoAnswer) {
-			return errNoAddons
-		} else if err != nil {
-			return err
-		}
-		return format.print(command.OutOrStdout(), report)
-	}
-	return command
+		return report, needsAddons(err)
+	})
 }
 
 func addonPruneCommand() *cobra.Command {
@@ -47,10 +45,8 @@ as that is often an accident. A NAME is a file or a directory as "addon list" sh
 	flags := config.AddFlags(command.Flags(), "data-dir")
 	command.RunE = func(command *cobra.Command, names []string) error {
 		files, err := status.Send[[]string](command.Context(), dataDir(flags), addon.PruneRoute, names)
-		if errors.Is(err, status.ErrNoAnswer) {
-			return errNoAddons
-		} else if err != nil {
-			return err
+		if err != nil {
+			return needsAddons(err)
 		}
 		text := ""
 		for _, file := range files {
@@ -81,7 +77,7 @@ It needs no cluster, so it can't tell whether the API will accept each object.`,
 			args = []string{c.Addons.Dir}
 		}
 		contents, problems := addon.Check(args[0])
-		return errors.Join(format.print(command.OutOrStdout(), contents), problems)
+		return errors.Join(format.print(contents), problems)
 	}
 	return command
 }

@@ -26,21 +26,17 @@ func certCommand() *cobra.Command {
 func certListCommand() *cobra.Command {
 	command := &cobra.Command{Use: "list", Short: "List this machine's certificates, and when they renew and expire", Args: cobra.NoArgs}
 	flags := config.AddFlags(command.Flags(), "data-dir")
-	format := addOutput(command, "text")
-	command.RunE = func(command *cobra.Command, _ []string) error {
+	return withReport(command, "text", func([]string) (certTable, error) {
 		c := looseConfig(flags)
 		all, err := preflight.Certificates(c, time.Now())
 		switch {
 		case errors.Is(err, fs.ErrPermission):
-			return errors.New("only root may read the certificates' directory; use sudo")
+			err = errors.New("only root may read the certificates' directory; use sudo")
 		case errors.Is(err, fs.ErrNotExist):
-			return fmt.Errorf("no server or agent has started with data directory %s; start one, or name its --data-dir", c.DataDir)
-		case err != nil:
-			return err
+			err = fmt.Errorf("no server or agent has started with data directory %s; start one, or name its --data-dir", c.DataDir)
 		}
-		return format.print(command.OutOrStdout(), certTable(append([]pki.Info{}, all...)))
-	}
-	return command
+		return append(certTable{}, all...), err
+	})
 }
 
 type certTable []pki.Info
@@ -71,20 +67,15 @@ func certRenewCommand() *cobra.Command {
 It does so by itself at two thirds of their life. Nothing restarts.`,
 	}
 	flags := config.AddFlags(command.Flags(), "data-dir")
-	format := addOutput(command, "text")
-	command.RunE = func(command *cobra.Command, names []string) error {
+	return withReport(command, "text", func(names []string) (renewed, error) {
 		var asked renewal.Request
 		for _, name := range names {
 			asked.Names = append(asked.Names, pki.Name(name))
 		}
 		dir := dataDir(flags)
-		issued, err := status.Send[[]pki.Issued](command.Context(), dir, renewal.Route, asked)
-		if err != nil {
-			return needsRunning(err, dir, "server or agent")
-		}
-		return format.print(command.OutOrStdout(), renewed(issued))
-	}
-	return command
+		issued, err := status.Send[renewed](command.Context(), dir, renewal.Route, asked)
+		return issued, needsRunning(err, dir, "server or agent")
+	})
 }
 
 type renewed []pki.Issued

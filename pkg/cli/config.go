@@ -39,15 +39,7 @@ func configCheckCommand() *cobra.Command {
 func configPrintCommand() *cobra.Command {
 	command := &cobra.Command{Use: "print", Short: "Print the effective configuration", Args: cobra.NoArgs}
 	flags := config.AddFlags(command.Flags())
-	format := addOutput(command, "yaml")
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		c, err := config.Load(flags, os.Getenv)
-		if err != nil {
-			return err
-		}
-		return format.print(command.OutOrStdout(), c)
-	}
-	return command
+	return withReport(command, "yaml", func([]string) (config.Config, error) { return config.Load(flags, os.Getenv) })
 }
 
 // looseConfig prints the configuration's errors and carries on. It is for the commands that inspect a node, which are

@@ -31,7 +31,7 @@ until this command ends. The server needs --enable=dashboard.`,
 	format := addOutput(command, "text")
 	opts := forward.Options{
 		Role: "cluster-admin",
-		Show: func(link forward.Link) error { return format.print(command.OutOrStdout(), signInLink{link}) },
+		Show: func(link forward.Link) error { return format.print(signInLink{link}) },
 		Tell: func(err error) { command.PrintErrln(terminal.Printable(err.Error())) },
 	}
 	command.Flags().Uint16Var(&opts.Port, "port", 9443, "`port` on loopback; 0 for any")

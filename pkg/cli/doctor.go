@@ -2,8 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
-	"net"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,11 +9,8 @@ import (
 	"appliance/pkg/admin/doctor"
 	"appliance/pkg/base/datadir"
 	"appliance/pkg/cluster/join"
-	"appliance/pkg/cluster/join/balancer"
 	"appliance/pkg/config"
-	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/node/host"
-	"appliance/pkg/node/kubelet"
 	"appliance/pkg/role/options"
 	"appliance/pkg/role/preflight"
 )
@@ -39,9 +34,12 @@ some checks are skipped. The exit status is 1 only if a check failed.`,
 			Dir: dir, Errors: errors.Join(err, lastErr, preflight.CheckFiles(command.Context(), c)),
 			Join: c.Join, LastServer: last.Server, DisableAgent: c.DisableAgent, ExternalEtcd: c.Datastore.Endpoints,
 			Network: c.Network, NodeName: c.NodeName, NodeIP: c.NodeIP, Interface: c.Node.Interface,
-			Bound: c.API.Bound(), Ports: doctorPorts(c),
+			Bound: c.API.Bound(), Ports: doctor.Ports{
+				API: options.APIPorts(c), Etcd: options.EtcdPorts, Kubelet: options.KubeletPorts,
+				Balancer: []host.Port{options.BalancerPort},
+			},
 		})
-		if err := format.print(command.OutOrStdout(), report); err != nil {
+		if err := format.print(report); err != nil {
 			return err
 		}
 		if !report.Fit {
@@ -50,25 +48,4 @@ some checks are skipped. The exit status is 1 only if a check failed.`,
 		return nil
 	}
 	return command
-}
-
-func doctorPorts(c config.Config) doctor.Ports {
-	ports := doctor.Ports{
-		Kubelet: []host.Port{
-			{Address: fmt.Sprint(":", kubelet.Port), Purpose: "the kubelet"},
-			{Address: kubelet.HealthAddress, Purpose: "the kubelet's health check"},
-		},
-		Balancer: []host.Port{{Address: balancer.Address, Purpose: "the way to the API"}},
-	}
-	hosts := []string{""}
-	if bound := c.API.Bound(); bound.IsValid() {
-		hosts = []string{"127.0.0.1", bound.String()}
-	}
-	for _, name := range hosts {
-		ports.API = append(ports.API, host.Port{Address: net.JoinHostPort(name, fmt.Sprint(c.HTTPSListenPort)), Purpose: "the API", Flag: "--https-listen-port"})
-	}
-	for _, address := range []string{etcd.ClientAddress, etcd.PeerAddress, etcd.HTTPAddress} {
-		ports.Etcd = append(ports.Etcd, host.Port{Address: address, Purpose: "etcd"})
-	}
-	return ports
 }

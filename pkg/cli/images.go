@@ -113,21 +113,14 @@ func imagesListCommand() *cobra.Command {
 	command := &cobra.Command{Use: "list", Short: "List the images of this node, or of all", Args: cobra.NoArgs}
 	flags := config.AddFlags(command.Flags(), "data-dir")
 	everywhere := command.Flags().Bool("all-nodes", false, "on a server: list what each node has last reported")
-	format := addOutput(command, "text")
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		list := func(ctx context.Context) (images.Listing, error) { return images.List(ctx, dataDir(flags)) }
-		if *everywhere {
-			cluster, err := sharingCluster(dataDir(flags))
-			if err != nil {
-				return err
-			}
-			list = cluster.List
+	return withReport(command, "text", func([]string) (all images.Listing, err error) {
+		if !*everywhere {
+			return images.List(command.Context(), dataDir(flags))
 		}
-		all, err := list(command.Context())
+		cluster, err := sharingCluster(dataDir(flags))
 		if err != nil {
-			return err
+			return all, err
 		}
-		return format.print(command.OutOrStdout(), all)
-	}
-	return command
+		return cluster.List(command.Context())
+	})
 }

@@ -19,10 +19,10 @@ func labCommand() *cobra.Command {
 	command := groupCommand("lab", "Run a real cluster on this machine, each node in namespaces of its own")
 	command.PersistentFlags().String("name", lab.DefaultName, "`name` of the lab")
 	command.AddCommand(labUpCommand(), labExecCommand(), &cobra.Command{
-		Use: "kill NODE", Short: "Pull a node's plug", Args: oneNode,
+		Use: "kill NODE", Short: "Pull a node's plug", Args: oneNode("kill"),
 		RunE: onNode(func(command *cobra.Command, node lab.Node, _ []string) error { return node.Kill(command.Context()) }),
 	}, &cobra.Command{
-		Use: "start NODE", Short: "Boot a node again, without waiting for it to be ready", Args: oneNode,
+		Use: "start NODE", Short: "Boot a node again, without waiting for it to be ready", Args: oneNode("start"),
 		RunE: onNode(func(command *cobra.Command, node lab.Node, _ []string) error { return node.Start(command.Context()) }),
 	}, &cobra.Command{
 		Use: "down", Short: "Remove the lab, with all its data", Args: cobra.NoArgs,
@@ -102,11 +102,8 @@ func labExecCommand() *cobra.Command {
 	}
 }
 
-func oneNode(command *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("name one node, as in `%s server-1`", command.CommandPath())
-	}
-	return nil
+func oneNode(verb string) cobra.PositionalArgs {
+	return oneArgument("name one node, as in `appliance lab " + verb + " server-1`")
 }
 
 type runFunc = func(*cobra.Command, []string) error

@@ -10,38 +10,47 @@ import (
 
 // output is the -o flag of the commands that report.
 type output struct {
-	// plain names the format for people.
-	plain string
-	json  bool
+	// plain names the format for people, which is the default.
+	plain, chosen string
+	command       *cobra.Command
 }
 
 func addOutput(command *cobra.Command, plain string) *output {
-	o := &output{plain: plain}
+	o := &output{plain: plain, chosen: plain, command: command}
 	command.Flags().VarP(o, "output", "o", plain+" or json")
 	// This fails only for a flag that doesn't exist.
 	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{plain, "json"}, cobra.ShellCompDirectiveNoFileComp))
 	return o
 }
 
+// withReport makes the command print what produce returns, in the format that -o chooses.
+func withReport[T fmt.Stringer](command *cobra.Command, plain string, produce func(args []string) (T, error)) *cobra.Command {
+	format := addOutput(command, plain)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		report, err := produce(args)
+		if err != nil {
+			return err
+		}
+		return format.print(report)
+	}
+	return command
+}
+
 func (o *output) Type() string { return "format" }
 
-func (o *output) String() string {
-	if o.json {
-		return "json"
-	}
-	return o.plain
-}
+func (o *output) String() string { return o.chosen }
 
 func (o *output) Set(format string) error {
 	if format != o.plain && format != "json" {
 		return fmt.Errorf("choose %s or json", o.plain)
 	}
-	o.json = format == "json"
+	o.chosen = format
 	return nil
 }
 
-func (o *output) print(out io.Writer, report fmt.Stringer) error {
-	if !o.json {
+func (o *output) print(report fmt.Stringer) error {
+	out := o.command.OutOrStdout()
+	if o.chosen == o.plain {
 		_, err := io.WriteString(out, report.String())
 		return err
 	}

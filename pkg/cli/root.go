@@ -75,3 +75,13 @@ func groupCommand(name, short string, subcommands ...*cobra.Command) *cobra.Comm
 	group.AddCommand(subcommands...)
 	return group
 }
+
+// oneArgument requires exactly one argument, and otherwise fails with the hint.
+func oneArgument(hint string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return errors.New(hint)
+		}
+		return nil
+	}
+}

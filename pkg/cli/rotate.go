@@ -54,14 +54,12 @@ func rotateKeyCommand() *cobra.Command {
 
 service-account  The old key's tokens stay valid until a later run with --drop-old.
 encryption       Every Secret is stored again, and then the old key is removed.`,
+		Args:      oneArgument("name one key: service-account or encryption"),
 		ValidArgs: []string{string(rotation.ServiceAccount), string(rotation.Encryption)},
 	}
 	dropOld := command.Flags().Bool("drop-old", false, "make no new service-account key, and revoke the tokens of the old ones")
 	force := command.Flags().Bool("force", false, "drop them even if pods may still hold such tokens")
 	return withRotation(command, rotation.RouteKey, func(args []string) (asked rotation.KeyRequest, done string, err error) {
-		if len(args) != 1 {
-			return asked, "", errors.New("name one key: service-account or encryption")
-		}
 		asked = rotation.KeyRequest{Key: rotation.Key(args[0]), DropOld: *dropOld, Force: *force}
 		switch {
 		case asked.Key == rotation.Encryption && asked.DropOld:

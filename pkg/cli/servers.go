@@ -22,16 +22,11 @@ func serversCommand() *cobra.Command {
 func serversListCommand() *cobra.Command {
 	command := &cobra.Command{Use: "list", Short: "List the servers, as this one sees them", Args: cobra.NoArgs}
 	flags := config.AddFlags(command.Flags(), "data-dir")
-	format := addOutput(command, "text")
-	command.RunE = func(command *cobra.Command, _ []string) error {
+	return withReport(command, "text", func([]string) (serverTable, error) {
 		dir := dataDir(flags)
 		all, err := status.Fetch[serverTable](command.Context(), dir, servers.RouteList)
-		if err != nil {
-			return needsRunning(err, dir, embeddedServer)
-		}
-		return format.print(command.OutOrStdout(), all)
-	}
-	return command
+		return all, needsRunning(err, dir, embeddedServer)
+	})
 }
 
 type serverTable []servers.Status

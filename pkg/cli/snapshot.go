@@ -59,7 +59,7 @@ goes beside the scheduled ones, and is never removed.`,
 		if err != nil {
 			return needsRunning(err, dir, embeddedServer)
 		}
-		if err := format.print(command.OutOrStdout(), savedSnapshot(saved)); err != nil || saved.Trouble == "" {
+		if err := format.print(savedSnapshot(saved)); err != nil || saved.Trouble == "" {
 			return err
 		}
 		return errors.New(saved.Trouble)
@@ -104,7 +104,7 @@ func snapshotListCommand() *cobra.Command {
 		} else if err != nil {
 			return err
 		}
-		if err := format.print(command.OutOrStdout(), snapshotTable(listing.Snapshots)); err != nil || listing.Trouble == "" {
+		if err := format.print(snapshotTable(listing.Snapshots)); err != nil || listing.Trouble == "" {
 			return err
 		}
 		return errors.New(listing.Trouble)
@@ -125,12 +125,7 @@ func (all snapshotTable) String() string {
 // withSnapshot makes the command verify the snapshot that its argument names, and then call run.
 func withSnapshot(command *cobra.Command, run func(config.Config, snapshot.Verified) error) *cobra.Command {
 	flags := config.AddFlags(command.Flags(), config.SnapshotOptions()...)
-	command.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return errors.New("name one snapshot; `appliance snapshot list` shows them")
-		}
-		return nil
-	}
+	command.Args = oneArgument("name one snapshot; `appliance snapshot list` shows them")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		c := looseConfig(flags)
 		file, err := snapshot.StoreOf(datadir.Dir(c.DataDir), c.Snapshots).Open(command.Context(), args[0])

@@ -30,14 +30,14 @@ The exit status is 0 only when all are ready.`,
 				if err != nil {
 					return err
 				}
-				return format.print(command.OutOrStdout(), report)
+				return format.print(report)
 			})
 		}
 		report, err := status.Query(command.Context(), dir)
 		if err != nil {
 			return err
 		}
-		if err := format.print(command.OutOrStdout(), report); err != nil {
+		if err := format.print(report); err != nil {
 			return err
 		}
 		if !report.Ready {

@@ -57,7 +57,7 @@ func tokenCreateCommand() *cobra.Command {
 			command.PrintErrln("This server had no network at its start, and no other machine can reach this address. Restart it once it has one.")
 		}
 		url := "https://" + server.address.String()
-		return format.print(command.OutOrStdout(), invitation{
+		return format.print(invitation{
 			TokenInfo: info, Token: made.Reveal(), URL: url, Command: "appliance " + *role + " --join " + url + " --token " + made.Reveal(),
 		})
 	})
@@ -80,7 +80,7 @@ func tokenListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return format.print(command.OutOrStdout(), tokenTable(all))
+		return format.print(tokenTable(all))
 	})
 }
 

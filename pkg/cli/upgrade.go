@@ -21,12 +21,7 @@ func upgradeCommand() *cobra.Command {
 		Long: `Check FILE's checksum and release, take a snapshot on a server, and restart with it.
 Pods keep running. It replaces the installed binary once all is ready; otherwise the
 old one returns. Upgrade the servers first, one at a time.`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("name the new binary, as in `appliance upgrade ./appliance-linux-amd64`")
-			}
-			return nil
-		},
+		Args: oneArgument("name the new binary, as in `appliance upgrade ./appliance-linux-amd64`"),
 	}
 	flags := config.AddFlags(command.Flags(), "data-dir")
 	sum := command.Flags().String("sha256", "", "the file's `checksum` (default: from FILE.sha256, or the SHA256SUMS beside it)")

@@ -8,9 +8,5 @@ import (
 
 func versionCommand() *cobra.Command {
 	command := &cobra.Command{Use: "version", Short: "Print the releases in this binary", Args: cobra.NoArgs}
-	format := addOutput(command, "text")
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		return format.print(command.OutOrStdout(), version.Get())
-	}
-	return command
+	return withReport(command, "text", func([]string) (version.Info, error) { return version.Get(), nil })
 }

@@ -41,8 +41,6 @@ type joinedAgent struct {
 
 func (j joinedAgent) member() member { return member{machine: j.machine, Settings: j.granted.Settings} }
 
-var balancerPort = host.Port{Address: balancer.Address, Purpose: "the way to the API"}
-
 func (b builder) agentHost(clock dependency) ref[agentHost] {
 	c := b.Config
 	return lifecycle.Provide(b.graph, "host", func(ctx context.Context, h *handle, a *agentHost) (err error) {
@@ -54,7 +52,7 @@ func (b builder) agentHost(clock dependency) ref[agentHost] {
 		}
 		noLoopback := host.EnsureLoopback()
 		a.node, err = b.checkNodeHost()
-		if err := errors.Join(noLoopback, err, balancerPort.CheckFree(), datadir.MakeDir(b.Dir.PKI(), 0o700)); err != nil {
+		if err := errors.Join(noLoopback, err, options.BalancerPort.CheckFree(), datadir.MakeDir(b.Dir.PKI(), 0o700)); err != nil {
 			return err
 		}
 		a.applicant.LabelsAndTaints = a.node.labelsAndTaints
@@ -108,7 +106,7 @@ func (b builder) agentJoin(self ref[agentHost], servers *balancer.Balancer) ref[
 // balancer passes the agent on to the components that reach the API through it.
 func (b builder) balancer(joined ref[joinedAgent], servers *balancer.Balancer) ref[joinedAgent] {
 	return lifecycle.Provide(b.graph, "balancer", func(ctx context.Context, h *handle, j *joinedAgent) error {
-		listener, err := balancerPort.Listen()
+		listener, err := options.BalancerPort.Listen()
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"appliance/pkg/pki"
-	"appliance/pkg/process/clock"
 	"appliance/pkg/process/lifecycle"
 	"appliance/pkg/role/daemon"
 )
@@ -34,11 +33,9 @@ func newBuilder(g *lifecycle.Graph, p daemon.Process, apiURL string) builder {
 // client returns a new configuration for reaching the API with the named certificate.
 func (b builder) client(name pki.Name) *rest.Config { return b.pki.Client(name, b.apiURL) }
 
-func (b builder) clock() ref[*clock.Watch] {
-	return lifecycle.Provide(b.graph, "clock", func(ctx context.Context, h *handle, out **clock.Watch) error {
-		watch := &clock.Watch{LastSeen: b.LastSeen}
-		*out = watch
-		b.Record.Warn(watch.Warnings)
-		return watch.Run(ctx, h)
+func (b builder) clock() dependency {
+	return b.graph.Add("clock", func(ctx context.Context, h *handle) error {
+		b.Record.Warn(b.Clock.Warnings)
+		return b.Clock.Run(ctx, h)
 	})
 }

@@ -11,10 +11,8 @@ import (
 	"appliance/pkg/cluster/snapshot"
 	"appliance/pkg/controlplane/apiserver"
 	"appliance/pkg/controlplane/etcd"
-	"appliance/pkg/node/host"
 	"appliance/pkg/pki"
 	"appliance/pkg/pki/renewal"
-	"appliance/pkg/process/clock"
 	"appliance/pkg/process/lifecycle"
 	"appliance/pkg/role/options"
 	"appliance/pkg/role/preflight"
@@ -30,13 +28,11 @@ type datastore struct {
 
 // datastore adds etcd and pki. The embedded etcd needs its certificates first, while an external one comes first and
 // tells whether new certificates may be made.
-func (b builder) datastore(
-	watch ref[*clock.Watch], self ref[serverHost], files ref[options.Copies], port dependency,
-) ref[datastore] {
+func (b builder) datastore(self ref[serverHost], files ref[options.Copies], port dependency) ref[datastore] {
 	if b.Config.Datastore.IsExternal() {
-		return b.certificates(watch, self, b.externalEtcd(files))
+		return b.certificates(self, b.externalEtcd(files))
 	}
-	peers := b.peers(self, files, b.certificates(watch, self, b.serverJoin(self, files)), port)
+	peers := b.peers(self, files, b.certificates(self, b.serverJoin(self, files)), port)
 	b.graph.Add("peer-changes", func(ctx context.Context, h *handle) error {
 		return peers.Get(h).group.AwaitRestart(ctx, h)
 	}, peers)
@@ -53,8 +49,8 @@ func (b builder) checkDatastore() error {
 	if err := etcd.CheckNeverExternal(b.Dir); err != nil {
 		return err
 	}
-	for _, address := range []string{etcd.ClientAddress, etcd.PeerAddress, etcd.HTTPAddress} {
-		if err := (host.Port{Address: address, Purpose: "etcd"}).CheckFree(); err != nil {
+	for _, port := range options.EtcdPorts {
+		if err := port.CheckFree(); err != nil {
 			return err
 		}
 	}

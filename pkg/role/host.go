@@ -98,12 +98,12 @@ func (b builder) openPort(ctx context.Context, h *handle) (p ports, err error) {
 		}
 	}
 	var listeners []net.Listener
-	for _, address := range options.ListenAddresses(b.Config) {
-		port, err := host.Port{Address: address, Purpose: "the API", Flag: "--https-listen-port"}.Listen()
+	for _, port := range options.APIPorts(b.Config) {
+		opened, err := port.Listen()
 		if err != nil {
 			return p, err
 		}
-		listeners = append(listeners, port)
+		listeners = append(listeners, opened)
 	}
 	p.router = listener.New(listeners[0])
 	p.router.Add(listeners[1:]...)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -49,10 +48,11 @@ func (m member) hasOtherCNI() bool { return m.Network.Backend == config.BackendN
 func (b builder) checkNodeHost() (nodeHost, error) {
 	dropIns, badDropIns := runtime.ReadDropIns(b.Config.Node.Files.DropIns)
 	limits, err := host.FindLimits()
-	return nodeHost{limits, dropIns, nodelabels.Of(b.Config.Node, dropIns.Runtimes())},
-		errors.Join(err, badDropIns, payload.Check(), host.CheckNode(),
-			host.Port{Address: fmt.Sprintf(":%d", kubelet.Port), Purpose: "the kubelet"}.CheckFree(),
-			host.Port{Address: kubelet.HealthAddress, Purpose: "the kubelet's health check"}.CheckFree())
+	err = errors.Join(err, badDropIns, payload.Check(), host.CheckNode())
+	for _, port := range options.KubeletPorts {
+		err = errors.Join(err, port.CheckFree())
+	}
+	return nodeHost{limits, dropIns, nodelabels.Of(b.Config.Node, dropIns.Runtimes())}, err
 }
 
 func (b builder) payload(fit dependency) dependency {

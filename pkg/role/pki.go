@@ -18,7 +18,6 @@ import (
 	"appliance/pkg/node/host"
 	"appliance/pkg/pki"
 	"appliance/pkg/pki/renewal"
-	"appliance/pkg/process/clock"
 	"appliance/pkg/process/lifecycle"
 	"appliance/pkg/process/status"
 	"appliance/pkg/role/options"
@@ -27,7 +26,7 @@ import (
 
 // certificates makes and renews the server's certificates, and writes the admin's kubeconfig. hasOtherData says whether
 // the cluster has data outside this data directory, in which case no new CA may be made.
-func (b builder) certificates(watch ref[*clock.Watch], self ref[serverHost], hasOtherData ref[bool]) ref[datastore] {
+func (b builder) certificates(self ref[serverHost], hasOtherData ref[bool]) ref[datastore] {
 	c := b.Config
 	return lifecycle.Provide(b.graph, "pki", func(ctx context.Context, h *handle, d *datastore) error {
 		hasData, err := b.Dir.HasEtcdData()
@@ -42,7 +41,7 @@ func (b builder) certificates(watch ref[*clock.Watch], self ref[serverHost], has
 		hostname, _ := host.NodeName("") // one that is no valid name is left out
 		if d.keeper, err = renewal.Start(renewal.Options{
 			PKI: b.pki, Leaves: options.Leaves(c, s.name, hostname, s.Addresses), Lifetime: c.CertificateLifetime,
-			Doubt: watch.Get(h).Doubt, Publish: b.writeKubeconfig, Log: h.Log, IsNew: s.joining, HasPeers: s.servers.Several,
+			Doubt: b.Clock.Doubt, Publish: b.writeKubeconfig, Log: h.Log, IsNew: s.joining, HasPeers: s.servers.Several,
 		}, hasData); err != nil {
 			return err
 		}
@@ -59,7 +58,7 @@ func (b builder) certificates(watch ref[*clock.Watch], self ref[serverHost], has
 		b.Record.Warn(d.keeper.Warnings)
 		b.warnOfCertificates(time.Now)
 		return d.keeper.Run(ctx, h, "the admin kubeconfig is "+c.WriteKubeconfig)
-	}, watch, self, hasOtherData)
+	}, self, hasOtherData)
 }
 
 func (b builder) warnOfCertificates(now func() time.Time) {

@@ -17,12 +17,11 @@ import (
 // Server adds the components of `appliance server`.
 func Server(g *lifecycle.Graph, p daemon.Process) (started lifecycle.Dependency) {
 	b := newBuilder(g, p, options.LocalURL(p.Config))
-	clock := b.clock()
-	host := b.serverHost(clock)
+	host := b.serverHost(b.clock())
 	b.serverAddress(host)
 	files := b.files(host)
 	port := b.listener(host)
-	store := b.datastore(clock, host, files, port)
+	store := b.datastore(host, files, port)
 	api := b.apiserver(host, files, store, port)
 	b.serverUpgrade(store)
 

@@ -1,11 +1,9 @@
 package doctor
 
 import (
-	"slices"
 	"time"
 
 	"appliance/pkg/base/datadir"
-	"appliance/pkg/process/lifecycle"
 	"appliance/pkg/process/status"
 )
 
@@ -44,7 +42,7 @@ func findRoleState(opts Options, report status.Report, queryErr error) roleState
 	switch {
 	case report.Running:
 		s.role, s.pid = Role(report.Run.Role), report.Run.PID
-		s.hasNoNode = !slices.ContainsFunc(report.Components, func(c lifecycle.Status) bool { return c.Name == "kubelet" })
+		s.hasNoNode = report.Component("kubelet").Name == ""
 	case hasJoined, !hasData && opts.Join != "":
 		s.role = Agent
 	}

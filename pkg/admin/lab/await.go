@@ -47,7 +47,7 @@ func (n Node) awaitReady(ctx context.Context, progress func(string)) (report sta
 			return report, context.Cause(ctx)
 		}
 	}
-	if skipped := detail(report, "images"); skipped != "" {
+	if skipped := report.Component("images").Detail; skipped != "" {
 		return report, fmt.Errorf("%s %s", n.Name, skipped)
 	}
 	return report, nil
@@ -70,7 +70,7 @@ func (n Node) awaitDNS(ctx context.Context, progress func(string)) error {
 		if err != nil {
 			return err
 		}
-		note := detail(report, dnsSpread)
+		note := report.Component(dnsSpread).Detail
 		if settled = !strings.HasPrefix(note, spread.Moving); settled {
 			continue
 		}
@@ -78,19 +78,6 @@ func (n Node) awaitDNS(ctx context.Context, progress func(string)) error {
 			return fmt.Errorf("waiting for CoreDNS, which is %s: %w", note, context.Cause(ctx))
 		}
 	}
-}
-
-func detail(report status.Report, component string) string {
-	for _, c := range report.Components {
-		if c.Name == component {
-			return c.Detail
-		}
-	}
-	return ""
-}
-
-func has(report status.Report, component string) bool {
-	return slices.ContainsFunc(report.Components, func(c lifecycle.Status) bool { return c.Name == component })
 }
 
 func starting(report status.Report) string {

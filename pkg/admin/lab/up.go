@@ -103,12 +103,12 @@ func (l Lab) complete(ctx context.Context, server Node, opts Options) (notes []s
 			}
 		}
 	}
-	if has(report, dnsSpread) && (opts.Agents > 0 || has(report, "node")) {
+	if report.Component(dnsSpread).Name != "" && (opts.Agents > 0 || report.Component("node").Name != "") {
 		if err := server.awaitDNS(ctx, opts.Progress); err != nil {
 			return nil, err
 		}
 	}
-	if hint := detail(report, "registration"); hint != "" {
+	if hint := report.Component("registration").Detail; hint != "" {
 		notes = append(notes, hint+" (in a lab: `schedulable: true` in the --config file, or --agents)")
 	}
 	return notes, nil

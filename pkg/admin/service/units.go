@@ -3,6 +3,7 @@ package service
 
 import (
 	"embed"
+	"errors"
 	"io/fs"
 	"path/filepath"
 	"strings"
@@ -53,23 +54,20 @@ func (f unitFacts) units() (files []file, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, barrier := range f.Barriers {
+	add := func(name, source string, data any) {
 		var text strings.Builder
-		if err := all.ExecuteTemplate(&text, "online.target", barrier); err != nil {
-			return nil, err
-		}
-		files = append(files, file{filepath.Join(unitDir, target(barrier)), unitHeader + text.String(), 0o644})
+		err = errors.Join(err, all.ExecuteTemplate(&text, source, data))
+		files = append(files, file{filepath.Join(unitDir, name), unitHeader + text.String(), 0o644})
+	}
+	for _, barrier := range f.Barriers {
+		add(target(barrier), "online.target", barrier)
 	}
 	for _, name := range unitNames() {
-		if unit := all.Lookup(name); unit != nil {
-			var text strings.Builder
-			if err := unit.Execute(&text, f); err != nil {
-				return nil, err
-			}
-			files = append(files, file{filepath.Join(unitDir, name), unitHeader + text.String(), 0o644})
+		if all.Lookup(name) != nil {
+			add(name, name, f)
 		}
 	}
-	return files, nil
+	return files, err
 }
 
 // quote quotes a path for a unit file. No path in the configuration contains a line break.

@@ -112,18 +112,13 @@ func (o Options) clear(ctx context.Context) (ownsKubelet bool, err error) {
 }
 
 // withLock stops the role and holds the data directory's lock while work runs, so that no role can start meanwhile.
-func (o Options) withLock(ctx context.Context, work func() error) error {
+func (o Options) withLock(ctx context.Context, work func() error) (err error) {
 	lock, err := o.takeOver(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		return o.checkNoNode(ctx, work)
-	} else if err != nil {
+	if err == nil {
+		defer func() { err = errors.Join(err, lock.Close()) }()
+	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(o.checkNoNode(ctx, work), lock.Close())
-}
-
-// checkNoNode runs work, unless a node with another data directory is running.
-func (o Options) checkNoNode(ctx context.Context, work func() error) error {
 	if runtimeAnswers(ctx) {
 		return fmt.Errorf("a node runs here, but not with the data directory %s; name its own with --data-dir", o.Dir)
 	}

@@ -9,36 +9,29 @@ import (
 	"appliance/pkg/config"
 )
 
+var ipFamilies = map[string][]config.Family{
+	"ipv4":            {config.IPv4},
+	"ipv6":            {config.IPv6},
+	"dual-stack":      {config.IPv4, config.IPv6},
+	"dual-stack-ipv6": {config.IPv6, config.IPv4},
+}
+
 // addRanges returns the IP families that the spec names, if any, and adds their default ranges to f.
-func addRanges(f *configFile, value yamlfile.Value) (families []config.Family) {
-	switch choose(value, "an IP family", "ipv4", "ipv6", "dual-stack", "dual-stack-ipv6") {
-	case "ipv4":
-		return []config.Family{config.IPv4}
-	case "ipv6":
-		families = []config.Family{config.IPv6}
-	case "dual-stack":
-		families = []config.Family{config.IPv4, config.IPv6}
-	case "dual-stack-ipv6":
-		families = []config.Family{config.IPv6, config.IPv4}
-	default:
-		return nil
-	}
-	defaults := config.Default().Network
-	for _, option := range []struct{ key, four, six string }{
-		{"cluster-cidr", defaults.Pods.String(), "fd00:42::/56"},
-		{"service-cidr", defaults.Services.String(), "fd00:43::/112"},
-	} {
+func addRanges(f *configFile, value yamlfile.Value) []config.Family {
+	families := ipFamilies[choose(value, "an IP family", "ipv4", "ipv6", "dual-stack", "dual-stack-ipv6")]
+	add := func(key string, defaults map[config.Family]string) {
 		var ranges []string
 		for _, family := range families {
-			if family == config.IPv4 {
-				ranges = append(ranges, option.four)
-			} else {
-				ranges = append(ranges, option.six)
-			}
+			ranges = append(ranges, defaults[family])
 		}
-		if _, given := f.find(option.key); !given {
-			f.derive(option.key, strings.Join(ranges, ","), value)
+		if _, given := f.find(key); !given {
+			f.derive(key, strings.Join(ranges, ","), value)
 		}
+	}
+	if slices.Contains(families, config.IPv6) {
+		usual := config.Default().Network
+		add("cluster-cidr", map[config.Family]string{config.IPv4: usual.Pods.String(), config.IPv6: "fd00:42::/56"})
+		add("service-cidr", map[config.Family]string{config.IPv4: usual.Services.String(), config.IPv6: "fd00:43::/112"})
 	}
 	return families
 }

@@ -43,6 +43,14 @@ func Last(dir datadir.Dir) (Report, error) {
 	return Report{Cause: run.whyEnded(dir), Run: &run}, nil
 }
 
+// Component returns the status of the named component. Its Name is empty if the role has none such.
+func (r Report) Component(name string) lifecycle.Status {
+	if i := slices.IndexFunc(r.Components, func(c lifecycle.Status) bool { return c.Name == name }); i >= 0 {
+		return r.Components[i]
+	}
+	return lifecycle.Status{}
+}
+
 // All stands for every component.
 const All = "all"
 
@@ -52,14 +60,10 @@ func (r Report) Obstacle(component string) (string, error) {
 	if !r.Running {
 		return "not running: " + terminal.Printable(r.Cause), nil
 	}
-	if component != All {
-		i := slices.IndexFunc(r.Components, func(c lifecycle.Status) bool { return c.Name == component })
-		if i < 0 {
-			return "", fmt.Errorf("this %s has no component %q; `appliance status` lists them", r.Run.Role, component)
-		}
-		if r.Components[i].State == lifecycle.Ready {
-			return "", nil
-		}
+	if c := r.Component(component); c.State == lifecycle.Ready {
+		return "", nil
+	} else if c.Name == "" && component != All {
+		return "", fmt.Errorf("this %s has no component %q; `appliance status` lists them", r.Run.Role, component)
 	}
 	// Components are listed after those that they wait for.
 	for _, c := range r.Components {

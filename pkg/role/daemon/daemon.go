@@ -5,7 +5,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -15,6 +14,7 @@ import (
 	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/node/host"
 	"appliance/pkg/pki/renewal"
+	"appliance/pkg/process/clock"
 	"appliance/pkg/process/lifecycle"
 	"appliance/pkg/process/memory"
 	"appliance/pkg/process/notify"
@@ -30,9 +30,9 @@ type Process struct {
 	Record *status.Recorder
 	// HasJoined is true of an agent that joined its cluster in an earlier run.
 	HasJoined bool
-	// LastCause says why the last run ended, and LastSeen is a time that the clock must not be behind.
+	// LastCause says why the last run ended.
 	LastCause string
-	LastSeen  time.Time
+	Clock     clock.Watch
 	// Obstacle says what is not ready, or returns "".
 	Obstacle func(context.Context) string
 	// Abort ends the process in place of an exit in upstream's code. It never returns.
@@ -87,7 +87,7 @@ func (p *Process) recall(log *logrus.Entry) {
 		log.Info("the last run ended: ", last.Cause)
 		// A process that restarts itself has already waited for the clock, and may restart because that was set.
 		if !restart.Resumed() {
-			p.LastSeen = last.Run.Started
+			p.Clock.LastSeen = last.Run.Started
 		}
 	}
 }

@@ -59,12 +59,10 @@ func rollBack(ctx context.Context, err error) error {
 func replaceProcess(ctx context.Context, exec func() error) error {
 	// From here on these signals end the process, as the next program would never learn of them.
 	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
-	select {
-	case <-ctx.Done():
+	if ctx.Err() != nil {
 		return nil
-	default:
-		return fmt.Errorf("restarting: %w", exec())
 	}
+	return fmt.Errorf("restarting: %w", exec())
 }
 
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {

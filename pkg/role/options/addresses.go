@@ -7,10 +7,35 @@ import (
 	"slices"
 
 	"appliance/pkg/addon/dashboard/facts"
+	"appliance/pkg/cluster/join/balancer"
 	"appliance/pkg/config"
+	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/node/host"
+	"appliance/pkg/node/kubelet"
 	"appliance/pkg/pki"
 )
+
+// The ports that no option moves. A start and `appliance doctor` check that they are free.
+var (
+	BalancerPort = host.Port{Address: balancer.Address, Purpose: "the way to the API"}
+	EtcdPorts    = []host.Port{
+		{Address: etcd.ClientAddress, Purpose: "etcd"},
+		{Address: etcd.PeerAddress, Purpose: "etcd"},
+		{Address: etcd.HTTPAddress, Purpose: "etcd"},
+	}
+	KubeletPorts = []host.Port{
+		{Address: fmt.Sprint(":", kubelet.Port), Purpose: "the kubelet"},
+		{Address: kubelet.HealthAddress, Purpose: "the kubelet's health check"},
+	}
+)
+
+// APIPorts returns a port for each of ListenAddresses.
+func APIPorts(c config.Config) (ports []host.Port) {
+	for _, address := range ListenAddresses(c) {
+		ports = append(ports, host.Port{Address: address, Purpose: "the API", Flag: "--https-listen-port"})
+	}
+	return ports
+}
 
 // LocalURL reaches a server's API from the server itself.
 func LocalURL(c config.Config) string { return fmt.Sprintf("https://127.0.0.1:%d", c.HTTPSListenPort) }

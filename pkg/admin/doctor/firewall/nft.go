@@ -101,22 +101,13 @@ func (s nftSets) rules(statements []nftStatement) []rule {
 	return []rule{r}
 }
 
+// nftActions has the verdicts. After any other statement, the packet goes on.
+var nftActions = map[string]action{"accept": accept, "drop": drop, "reject": drop, "return": goBack, "jump": jump, "goto": goTo}
+
 func nftVerdict(kind string, body json.RawMessage) (action, string) {
 	var to struct{ Target string }
 	_ = json.Unmarshal(body, &to) // only two kinds have one
-	switch kind {
-	case "accept":
-		return accept, ""
-	case "drop", "reject":
-		return drop, ""
-	case "return":
-		return goBack, ""
-	case "jump":
-		return jump, to.Target
-	case "goto":
-		return goTo, to.Target
-	}
-	return goOn, ""
+	return nftActions[kind], to.Target
 }
 
 func (s nftSets) verdictMap(before []match, body json.RawMessage) (rules []rule) {
