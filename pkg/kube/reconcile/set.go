@@ -7,10 +7,10 @@ import (
 	"slices"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -110,17 +110,20 @@ func (s *Set[T]) Get(namespace, name string) T {
 	return s.cached.get(cache.NewObjectName(namespace, name))
 }
 
-// Singles watches objects one by one. Use it where a kind has too many objects, or the client may not watch them all.
-type Singles[T Object] struct {
-	// Open returns the Set that holds only the named object.
-	Open func(types.NamespacedName) *Set[T]
-	sets map[types.NamespacedName]*Set[T]
+// Secrets watches Secrets one by one, as a cluster has too many, and the client may not be allowed to watch them all.
+type Secrets struct {
+	// Client must be for the core API group.
+	Client cache.Getter
+	// Trim, if set, removes the fields that need not be kept.
+	Trim func(*corev1.Secret)
+	sets map[Query]*Set[*corev1.Secret]
 }
 
-// Get watches the named object as Loop.Need does, and returns it. The object is nil if it does not exist.
-func (s *Singles[T]) Get(ctx context.Context, l *Loop, name types.NamespacedName) (object T, err error) {
-	if s.sets[name] == nil {
-		kept := map[types.NamespacedName]*Set[T]{name: s.Open(name)}
+// Get watches the named Secret as Loop.Need does, and returns it. The Secret is nil if it does not exist.
+func (s *Secrets) Get(ctx context.Context, l *Loop, namespace, name string) (*corev1.Secret, error) {
+	q := Query{"secrets", namespace, name}
+	if s.sets[q] == nil {
+		kept := map[Query]*Set[*corev1.Secret]{q: Of(&corev1.Secret{}, s.Client, q).Trimmed(s.Trim)}
 		for other, set := range s.sets {
 			if l.watches[set] != nil {
 				kept[other] = set
@@ -128,8 +131,8 @@ func (s *Singles[T]) Get(ctx context.Context, l *Loop, name types.NamespacedName
 		}
 		s.sets = kept
 	}
-	if err := l.Need(ctx, s.sets[name]); err != nil {
-		return object, err
+	if err := l.Need(ctx, s.sets[q]); err != nil {
+		return nil, err
 	}
-	return s.sets[name].Get(name.Namespace, name.Name), nil
+	return s.sets[q].Get(namespace, name), nil
 }

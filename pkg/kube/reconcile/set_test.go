@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -68,15 +67,13 @@ func TestASetIsGivenOnlyOnceSynced(t *testing.T) {
 func TestOnlyWhatIsNeededIsWatched(t *testing.T) {
 	api := reconciletest.NewAPI(t, &corev1.Secret{ObjectMeta: born("a", 1), Type: "first"})
 	l, wishes := New(), Of(&corev1.Pod{}, coreOf(api), Query{Resource: "pods"})
-	secrets := Singles[*corev1.Secret]{Open: func(name types.NamespacedName) *Set[*corev1.Secret] {
-		return Of(&corev1.Secret{}, coreOf(api), Query{Resource: "secrets", Namespace: name.Namespace, Name: name.Name})
-	}}
+	secrets := Secrets{Client: coreOf(api)}
 	running := serve(t, l, func(ctx context.Context) (note string, err error) {
 		if err := l.Need(ctx, wishes); err != nil {
 			return "", err
 		}
 		for _, wish := range wishes.All() {
-			secret, err := secrets.Get(ctx, l, types.NamespacedName{Namespace: wish.Namespace, Name: wish.Name})
+			secret, err := secrets.Get(ctx, l, wish.Namespace, wish.Name)
 			if err != nil {
 				return "", err
 			} else if secret == nil {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -37,7 +36,7 @@ type controller struct {
 	loop                   *reconcile.Loop
 	files                  *filewatch.Watcher
 	kinds, charts, configs *reconcile.Set[*unstructured.Unstructured]
-	secrets                reconcile.Singles[*corev1.Secret]
+	secrets                reconcile.Secrets
 
 	// defined is the UID of the CustomResourceDefinition that this leader has checked. isOurs is false if another
 	// controller owns it.
@@ -167,7 +166,7 @@ func (c *controller) advance(ctx context.Context, object *unstructured.Unstructu
 		if wanted.IgnoreUpdates {
 			continue
 		}
-		secret, unread := c.secrets.Get(ctx, c.loop, types.NamespacedName{Namespace: o.Namespace, Name: wanted.Name})
+		secret, unread := c.secrets.Get(ctx, c.loop, o.Namespace, wanted.Name)
 		if errors.Is(unread, reconcile.ErrNotSynced) {
 			err = unread
 		} else if secret != nil {

@@ -70,10 +70,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 	defer c.files.Close()
 	c.loop.Also = c.files.Changed()
-	c.secrets.Open = func(name types.NamespacedName) *reconcile.Set[*corev1.Secret] {
-		return reconcile.Of(&corev1.Secret{}, a.typed.CoreV1().RESTClient(), reconcile.Query{Resource: "secrets", Namespace: name.Namespace, Name: name.Name}).
-			Trimmed(func(s *corev1.Secret) { s.Data, s.Annotations = nil, nil })
-	}
+	c.secrets = reconcile.Secrets{Client: a.typed.CoreV1().RESTClient(), Trim: func(s *corev1.Secret) { s.Data, s.Annotations = nil, nil }}
 	return c.loop.Serve(ctx, h, c.pass)
 }
 

@@ -10,7 +10,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	rbacapply "k8s.io/client-go/applyconfigurations/rbac/v1"
 
@@ -29,7 +28,7 @@ func (c *controller) grant(ctx context.Context, served []*networkingv1.Ingress) 
 			if entry.SecretName == "" {
 				continue
 			}
-			secret, unread := c.secrets.Get(ctx, c.loop, types.NamespacedName{Namespace: ingress.Namespace, Name: entry.SecretName})
+			secret, unread := c.secrets.Get(ctx, c.loop, ingress.Namespace, entry.SecretName)
 			// A Secret that is yet to be issued is granted in advance, so that the pods' watch is open when it appears.
 			if isWhole = isWhole && unread == nil; unread == nil && (secret == nil || len(secret.Data[corev1.TLSCertKey]) > 0) {
 				wanted[ingress.Namespace] = sets.New(entry.SecretName).Union(wanted[ingress.Namespace])

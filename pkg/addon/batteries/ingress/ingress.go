@@ -15,7 +15,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -51,7 +50,7 @@ type controller struct {
 	daemons   *reconcile.Set[*appsv1.DaemonSet]
 	roles     *reconcile.Set[*rbacv1.Role]
 	bindings  *reconcile.Set[*rbacv1.RoleBinding]
-	secrets   reconcile.Singles[*corev1.Secret]
+	secrets   reconcile.Secrets
 
 	// applied holds the versions that the watched objects had at the last apply, and appliedAt is its time.
 	applied   string
@@ -82,9 +81,7 @@ func newController(access *rest.Config) (*controller, error) {
 		daemons:   reconcile.Of(&appsv1.DaemonSet{}, client.AppsV1().RESTClient(), reconcile.Query{Resource: "daemonsets", Namespace: metav1.NamespaceSystem, Name: name}),
 		roles:     reconcile.Of(&rbacv1.Role{}, rbac, reconcile.Query{Resource: "roles", Name: grantName}),
 		bindings:  reconcile.Of(&rbacv1.RoleBinding{}, rbac, reconcile.Query{Resource: "rolebindings", Name: grantName}),
-	}
-	c.secrets.Open = func(secret types.NamespacedName) *reconcile.Set[*corev1.Secret] {
-		return reconcile.Of(&corev1.Secret{}, core, reconcile.Query{Resource: "secrets", Namespace: secret.Namespace, Name: secret.Name})
+		secrets:   reconcile.Secrets{Client: core},
 	}
 	c.workload, err = bundle.New(untyped, workload)
 	return c, err

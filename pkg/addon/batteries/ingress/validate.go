@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"appliance/pkg/addon/batteries/ingress/annotations"
@@ -28,7 +27,7 @@ func (c *controller) validate(ctx context.Context, ingress *networkingv1.Ingress
 		if entry.SecretName == "" {
 			continue
 		}
-		switch secret, unread := c.secrets.Get(ctx, c.loop, types.NamespacedName{Namespace: ingress.Namespace, Name: entry.SecretName}); {
+		switch secret, unread := c.secrets.Get(ctx, c.loop, ingress.Namespace, entry.SecretName); {
 		case unread != nil:
 		case secret == nil:
 			c.events.Warn(ingress, "NoCertificate", "there is no Secret "+entry.SecretName+"; make it with `kubectl create secret tls`")

@@ -32,7 +32,7 @@ type follower struct {
 	services  *reconcile.Set[*corev1.Service]
 	endpoints *reconcile.Set[*discoveryv1.EndpointSlice]
 	nodes     *reconcile.Set[*corev1.Node]
-	secrets   reconcile.Singles[*corev1.Secret]
+	secrets   reconcile.Secrets
 	pairs     map[types.NamespacedName]pair
 
 	// ready is called, maybe more than once, when the table is complete.
@@ -66,9 +66,7 @@ func newFollower(access *rest.Config, p *proxy, ready func()) (*follower, error)
 		services:  reconcile.Of(&corev1.Service{}, core, reconcile.Query{Resource: "services"}),
 		endpoints: reconcile.Of(&discoveryv1.EndpointSlice{}, clientOf("/apis", discoveryv1.SchemeGroupVersion), reconcile.Query{Resource: "endpointslices"}),
 		nodes:     reconcile.Of(&corev1.Node{}, core, reconcile.Query{Resource: "nodes"}).Trimmed(trimNode),
-	}
-	f.secrets.Open = func(name types.NamespacedName) *reconcile.Set[*corev1.Secret] {
-		return reconcile.Of(&corev1.Secret{}, core, reconcile.Query{Resource: "secrets", Namespace: name.Namespace, Name: name.Name})
+		secrets:   reconcile.Secrets{Client: core},
 	}
 	return f, err
 }
@@ -91,7 +89,7 @@ func (f *follower) pass(ctx context.Context) (string, error) {
 	pairs, isWhole := map[types.NamespacedName]pair{}, true
 	t := newTable(Served(f.ingresses.All(), f.classes.All()), newBackends(f.services.All(), f.endpoints.All()), func(name types.NamespacedName) *tls.Certificate {
 		if _, isDone := pairs[name]; !isDone && name.Name != "" {
-			secret, err := f.secrets.Get(ctx, f.loop, name)
+			secret, err := f.secrets.Get(ctx, f.loop, name.Namespace, name.Name)
 			pairs[name], isWhole = f.pairs[name].after(secret), isWhole && err == nil
 		}
 		return pairs[name].certificate
