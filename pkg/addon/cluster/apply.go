@@ -54,9 +54,9 @@ type Live struct {
 // Apply creates or repairs an object. last is its previous result, by which it recognises its own object even after
 // someone has removed the annotations.
 func (c *Client) Apply(ctx context.Context, want Want, last Live) (Live, error) {
-	kind, find := want.Key.WithVersion(want.Version), c.kinds.find
+	kind, find := want.Key.WithVersion(want.Version), c.find
 	if want.NewKind {
-		find = c.kinds.await
+		find = c.await
 	}
 	resource, err := find(ctx, kind)
 	if err != nil {
@@ -73,7 +73,7 @@ func (c *Client) Apply(ctx context.Context, want Want, last Live) (Live, error) 
 		}
 	}
 	if apierrors.IsNotFound(err) {
-		c.kinds.forget(kind)
+		c.resources.Delete(kind) // its definition may have been deleted or replaced
 	}
 	a.now.Resource = resource
 	return a.now, err

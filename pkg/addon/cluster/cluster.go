@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
@@ -26,9 +27,11 @@ func (k Key) id() string { return strings.Join([]string{k.Group, k.Kind, k.Names
 
 // Client acts on the cluster with one identity.
 type Client struct {
-	objects  dynamic.Interface
-	metadata metadata.Interface
-	kinds    *kinds
+	objects   dynamic.Interface
+	metadata  metadata.Interface
+	discovery *discovery.DiscoveryClient
+	// resources caches discovery, as the Resource of each schema.GroupVersionKind.
+	resources sync.Map
 }
 
 // New returns a client. It makes no request.
@@ -48,5 +51,5 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{objects, meta, &kinds{api: api, known: map[schema.GroupVersionKind]Resource{}}}, nil
+	return &Client{objects: objects, metadata: meta, discovery: api}, nil
 }

@@ -12,7 +12,7 @@ import (
 // Delete removes an object if it was made from source and may be pruned. It checks that on the live object, so the
 // caller's information may be stale.
 func (c *Client) Delete(ctx context.Context, key Key, version, source string) (Live, error) {
-	resource, err := c.kinds.find(ctx, key.WithVersion(version))
+	resource, err := c.find(ctx, key.WithVersion(version))
 	if errors.Is(err, ErrNotServed) {
 		return Live{}, nil
 	} else if err != nil {

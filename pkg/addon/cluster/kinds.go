@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/discovery"
 )
 
 // The API serves a new kind a moment after it has accepted its definition.
@@ -34,62 +31,35 @@ type Resource struct {
 // GroupKind returns the kind that the resource serves.
 func (r Resource) GroupKind() schema.GroupKind { return schema.GroupKind{Group: r.Group, Kind: r.Kind} }
 
-// kinds caches discovery. It asks for one group and version at a time, so an extension server that is down holds up
-// only its own objects.
-type kinds struct {
-	api *discovery.DiscoveryClient
-
-	mu    sync.Mutex
-	known map[schema.GroupVersionKind]Resource
-}
-
-func (k *kinds) find(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
-	if resource, ok := k.cached(kind); ok {
-		return resource, nil
+// find returns the resource that serves a kind. It asks discovery for one group and version at a time, so an extension
+// server that is down holds up only its own objects.
+func (c *Client) find(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
+	if resource, ok := c.resources.Load(kind); ok {
+		return resource.(Resource), nil
 	}
-	list, err := k.api.ServerResourcesForGroupVersionWithContext(ctx, kind.GroupVersion().String())
-	if err != nil && !apierrors.IsNotFound(err) {
+	version := kind.GroupVersion()
+	list, err := c.discovery.ServerResourcesForGroupVersionWithContext(ctx, version.String())
+	if err == nil {
+		for _, r := range list.APIResources {
+			if !strings.Contains(r.Name, "/") {
+				c.resources.Store(version.WithKind(r.Kind), Resource{version.WithResource(r.Name), r.Kind, r.Namespaced})
+			}
+		}
+	} else if !apierrors.IsNotFound(err) {
 		return Resource{}, err
 	}
-	if err == nil {
-		k.learn(kind.GroupVersion(), list.APIResources)
-	}
-	if resource, ok := k.cached(kind); ok {
-		return resource, nil
+	if resource, ok := c.resources.Load(kind); ok {
+		return resource.(Resource), nil
 	}
 	return Resource{}, fmt.Errorf("%w in %s; check apiVersion and kind, or add its CustomResourceDefinition",
-		ErrNotServed, kind.GroupVersion())
+		ErrNotServed, version)
 }
 
-func (k *kinds) await(ctx context.Context, kind schema.GroupVersionKind) (resource Resource, err error) {
+func (c *Client) await(ctx context.Context, kind schema.GroupVersionKind) (resource Resource, err error) {
 	// The last error of find says more than a timeout would.
 	_ = wait.PollUntilContextTimeout(ctx, newKindPoll, newKindTimeout, true, func(context.Context) (bool, error) {
-		resource, err = k.find(ctx, kind)
+		resource, err = c.find(ctx, kind)
 		return !errors.Is(err, ErrNotServed), nil
 	})
 	return resource, err
-}
-
-func (k *kinds) cached(kind schema.GroupVersionKind) (Resource, bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	resource, ok := k.known[kind]
-	return resource, ok
-}
-
-func (k *kinds) learn(version schema.GroupVersion, served []metav1.APIResource) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, r := range served {
-		if !strings.Contains(r.Name, "/") {
-			k.known[version.WithKind(r.Kind)] = Resource{version.WithResource(r.Name), r.Kind, r.Namespaced}
-		}
-	}
-}
-
-// forget drops a kind from the cache, because its definition may have been deleted or replaced.
-func (k *kinds) forget(kind schema.GroupVersionKind) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	delete(k.known, kind)
 }

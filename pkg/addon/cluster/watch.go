@@ -154,7 +154,7 @@ func (c *Client) watchOnce(ctx context.Context, resource Resource, scope Key, ha
 // Sweep calls found for each kind that has an object of ours, and for each kind that cannot be listed and so may have
 // one. Searching avoids a stored list of kinds, which could be lost or fall behind.
 func (c *Client) Sweep(ctx context.Context, found func(Resource)) error {
-	groups, failed := c.kinds.api.ServerPreferredResourcesWithContext(ctx)
+	groups, failed := c.discovery.ServerPreferredResourcesWithContext(ctx)
 	for _, group := range groups {
 		version, err := schema.ParseGroupVersion(group.GroupVersion)
 		if err != nil {
