@@ -13,8 +13,8 @@ import (
 )
 
 func TestTemplatesParse(t *testing.T) {
-	if all, err := parsePages(); err != nil || all["overview"] == nil {
-		t.Error(err)
+	if parsePages()["overview"] == nil {
+		t.Error("the overview is missing")
 	}
 }
 

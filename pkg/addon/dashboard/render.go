@@ -20,24 +20,17 @@ const refreshHeader = "X-Refresh"
 var templates embed.FS
 
 // pages holds the templates by file name. Each includes the layout and the shared parts.
-type pages map[string]*template.Template
+var pages = parsePages()
 
-func parsePages() (pages, error) {
-	files, err := fs.Glob(templates, "templates/pages/*.html")
-	if err != nil {
-		return nil, err
-	}
-	all := pages{}
+func parsePages() map[string]*template.Template {
+	files, _ := fs.Glob(templates, "templates/pages/*.html") // the pattern is well formed
+	all := map[string]*template.Template{}
 	for _, file := range files {
-		parsed, err := template.New("layout.html").Funcs(template.FuncMap{
+		all[strings.TrimSuffix(path.Base(file), ".html")] = template.Must(template.New("layout.html").Funcs(template.FuncMap{
 			"ago": ago, "until": until, "stamp": stamp, "count": count, "link": objectURL, "logs": logsURL, "spans": spans, "shortUser": shortUser,
-		}).ParseFS(templates, "templates/*.html", file)
-		if err != nil {
-			return nil, err
-		}
-		all[strings.TrimSuffix(path.Base(file), ".html")] = parsed
+		}).ParseFS(templates, "templates/*.html", file))
 	}
-	return all, nil
+	return all
 }
 
 // view says how to show a page.
@@ -77,7 +70,7 @@ func render[T any](v *visit, how view, page T) error {
 		}
 	}
 	var text bytes.Buffer
-	if err := v.server.pages[how.name].Execute(&text, f); err != nil {
+	if err := pages[how.name].Execute(&text, f); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")

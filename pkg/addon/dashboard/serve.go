@@ -36,18 +36,14 @@ type server struct {
 	Options
 	client   *kube.Client
 	settings *settings.Source
-	pages    pages
 	// links holds the sign-in links that have yet to be used.
 	sessions, links session.Store
 }
 
 // Run serves until ctx ends.
-func Run(ctx context.Context, opts Options) (err error) {
+func Run(ctx context.Context, opts Options) error {
 	s := &server{Options: opts, client: kube.NewClient(opts.API, filepath.Join(opts.AccountDir, "ca.crt"))}
 	s.settings = settings.NewSource(s.readSettings)
-	if s.pages, err = parsePages(); err != nil {
-		return err
-	}
 	if _, err := s.certificate(nil); err != nil {
 		return fmt.Errorf("%w; mount the Secret %s at %s", err, facts.Name, opts.TLSDir)
 	}

@@ -32,15 +32,13 @@ type Session struct {
 	CSRF string
 	// Notice is shown on the next page.
 	Notice atomic.Pointer[string]
+	// End signs the viewer out.
+	End context.CancelFunc
 
 	// key is the hash of the session's name, so that the timing of a lookup reveals nothing.
 	key  [sha256.Size]byte
 	life context.Context
-	end  context.CancelFunc
 }
-
-// End signs the viewer out.
-func (s *Session) End() { s.end() }
 
 // AfterEnd calls f once the session is over, unless stop is called first.
 func (s *Session) AfterEnd(f func()) (stop func() bool) { return context.AfterFunc(s.life, f) }
@@ -56,7 +54,7 @@ type Store struct {
 func (st *Store) Open(viewer Viewer, lifetime time.Duration) string {
 	name := rand.Text()
 	s := &Session{Viewer: viewer, CSRF: rand.Text(), key: sha256.Sum256([]byte(name))}
-	s.life, s.end = context.WithTimeout(context.Background(), lifetime)
+	s.life, s.End = context.WithTimeout(context.Background(), lifetime)
 
 	st.mu.Lock()
 	defer st.mu.Unlock()
