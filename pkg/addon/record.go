@@ -1,10 +1,8 @@
 package addon
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -36,10 +34,8 @@ type recordedFile struct {
 }
 
 // readRecord returns an empty record if the file is missing or damaged.
-func readRecord(file string) (r dirRecord) {
-	if text, err := os.ReadFile(file); err != nil || json.Unmarshal(text, &r) != nil {
-		return dirRecord{}
-	}
+func readRecord(file string) dirRecord {
+	r, _, _ := datadir.ReadJSON[dirRecord](file, "", nil)
 	maps.DeleteFunc(r.Files, func(_ string, f *recordedFile) bool { return f == nil })
 	return r
 }

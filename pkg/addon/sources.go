@@ -54,7 +54,8 @@ type sources struct {
 	goodCorefile corefile.Corefile
 	unchecked    bool
 	record       dirRecord
-	releases     chan *release
+	// calls takes functions to run between two reads.
+	calls chan func()
 	// again asks for one more snapshot, a grace period after the last.
 	again chan struct{}
 }
@@ -62,7 +63,7 @@ type sources struct {
 func newSources(opts Options) *sources {
 	return &sources{
 		Options: opts, reader: folder.Reader{Dir: opts.Dir, WriteMarker: true}, again: make(chan struct{}, 1),
-		readCorefile: corefile.Read, record: readRecord(opts.Record), releases: make(chan *release),
+		readCorefile: corefile.Read, record: readRecord(opts.Record), calls: make(chan func()),
 	}
 }
 
@@ -93,9 +94,8 @@ func (s *sources) follow(ctx context.Context, tell func(snapshot)) error {
 				return nil
 			case <-s.again:
 				soon, waiting = time.After(time.Until(seen.ended.Add(grace))), true
-			case request := <-s.releases:
-				request.files, request.err = s.release(request.names)
-				close(request.done)
+			case call := <-s.calls:
+				call()
 			case <-soon:
 			case <-watcher.Changed():
 				changed = true

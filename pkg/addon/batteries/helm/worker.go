@@ -74,9 +74,6 @@ func setUpWorker(r request) error {
 // limitMemory makes the Go runtime end the process once it needs more than limit further bytes. A limit on the address
 // space needs no cgroup and no privilege. RLIMIT_DATA would let one allocation of any size through, because Go maps its
 // heap over addresses that it has reserved before.
-//
-// A limit on the address space needs no cgroup and no privilege. RLIMIT_DATA would let one allocation
-// of any size through, because Go maps its heap over addresses that it has reserved before.
 func limitMemory(limit uint64) error {
 	statm, err := os.ReadFile("/proc/self/statm")
 	if err != nil {

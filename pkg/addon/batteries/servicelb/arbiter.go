@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/knftables"
 
@@ -124,14 +125,12 @@ func (a *arbiter) servedPart(s *corev1.Service) *corev1.Service {
 
 // rules returns the rules that enforce the last decision and the Services' source ranges.
 func (a *arbiter) rules(f knftables.Family, services []*corev1.Service) (r ruleset) {
-	isServed := map[Port]bool{}
+	isServed := sets.New[Port]()
 	for _, s := range services {
 		s = a.servedPart(s)
 		r.limitSources(f, s)
 		if len(a.ownAddresses(s)) > 0 {
-			for _, port := range portsOf(s) {
-				isServed[port] = true
-			}
+			isServed.Insert(portsOf(s)...)
 		}
 	}
 	for _, c := range a.leases.claims() {
@@ -141,7 +140,7 @@ func (a *arbiter) rules(f knftables.Family, services []*corev1.Service) (r rules
 		// This rule stays while an address is briefly withdrawn. Removing it would make the proxy drop the address at
 		// once.
 		r.skipHostPorts(f, c.Port, a.opts.Addresses)
-		if !isServed[c.Port] && len(a.users[c.Port]) > 0 {
+		if !isServed.Has(c.Port) && len(a.users[c.Port]) > 0 {
 			r.reserve(f, c.Port, a.opts.Addresses)
 		}
 	}

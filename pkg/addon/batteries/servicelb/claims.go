@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"appliance/pkg/kube/reconcile"
 )
@@ -72,11 +73,9 @@ func inferLeases(published []*corev1.Service, users map[Port][]user) leases {
 // renew leaves each port with its owner, and gives a free port to its first user. published holds the Services that
 // have this node's address.
 func (l leases) renew(now time.Time, services, published []*corev1.Service, users map[Port][]user) leases {
-	isPublished := map[Port]bool{}
+	isPublished := sets.New[Port]()
 	for _, s := range published {
-		for _, port := range portsOf(s) {
-			isPublished[port] = true
-		}
+		isPublished.Insert(portsOf(s)...)
 	}
 	next := leases{}
 	for _, s := range services {
@@ -86,7 +85,7 @@ func (l leases) renew(now time.Time, services, published []*corev1.Service, user
 			}
 			current, others := l[port], users[port]
 			switch {
-			case current.Held && isPublished[port]:
+			case current.Held && isPublished.Has(port):
 				current.expires = time.Time{}
 			case current.expires.IsZero():
 				current.expires = now.Add(grace)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
 	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
@@ -203,16 +204,14 @@ func kept(s *corev1.Service) (ports []Port) {
 // queue orders the Services: first those that keep ports and want no other Service's, then those that keep ports and
 // do, and last those that have no ports yet.
 func (c cluster) queue() []*corev1.Service {
-	isKept, ranks := map[Port]bool{}, map[*corev1.Service]int{}
+	isKept, ranks := sets.New[Port](), map[*corev1.Service]int{}
 	for _, s := range c.services {
-		for _, port := range kept(s) {
-			isKept[port] = true
-		}
+		isKept.Insert(kept(s)...)
 	}
 	for _, s := range c.services {
 		if own := kept(s); len(own) == 0 {
 			ranks[s] = 2
-		} else if slices.ContainsFunc(portsOf(s), func(port Port) bool { return isKept[port] && !slices.Contains(own, port) }) {
+		} else if slices.ContainsFunc(portsOf(s), func(port Port) bool { return isKept.Has(port) && !slices.Contains(own, port) }) {
 			ranks[s] = 1
 		}
 	}
