@@ -24,45 +24,56 @@ const (
 
 // StopSandboxes stops the sandboxes with these IDs, and skips IDs that containerd doesn't have. It removes none, as the
 // kubelet would take such a pod for a new one, and run it again whatever its restart policy.
-func StopSandboxes(ctx context.Context, ids []string, log *logrus.Entry) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, stopLimit)
-	defer cancel()
+func StopSandboxes(ctx context.Context, ids []string, log *logrus.Entry) error {
 	// containerd may still be starting, and gRPC would log a warning for each try.
 	probe, err := new(net.Dialer).DialContext(ctx, "unix", Socket)
 	if err != nil {
 		return err
 	}
 	_ = probe.Close() // nothing was sent
+	return withSandboxes(ctx, nil, func(ctx context.Context, client criClient, sandboxes []*cri.PodSandbox) error {
+		failures := make([]error, len(sandboxes))
+		var stopping sync.WaitGroup
+		for i, sandbox := range sandboxes {
+			if !slices.Contains(ids, sandbox.GetId()) {
+				continue
+			}
+			stopping.Go(func() {
+				if err := stopSandbox(ctx, client, sandbox.GetId()); err != nil {
+					failures[i] = fmt.Errorf("stopping %s: %w", podOf(sandbox), err)
+				} else {
+					log.Infof("stopped the containers of %s", podOf(sandbox))
+				}
+			})
+		}
+		stopping.Wait()
+		return errors.Join(failures...)
+	})
+}
+
+type criClient = cri.RuntimeServiceClient
+
+// withSandboxes calls use with the sandboxes that match the filter, which may be nil. It ends at stopLimit.
+func withSandboxes(ctx context.Context, filter *cri.PodSandboxFilter, use func(context.Context, criClient, []*cri.PodSandbox) error) error {
+	ctx, cancel := context.WithTimeout(ctx, stopLimit)
+	defer cancel()
 	connection, err := connect()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, connection.Close()) }()
 	client := cri.NewRuntimeServiceClient(connection)
-	sandboxes, err := client.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
-	if err != nil {
-		return err
+	listed, err := client.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{Filter: filter})
+	if err == nil {
+		err = use(ctx, client, listed.GetItems())
 	}
-	failures := make([]error, len(sandboxes.GetItems()))
-	var stopping sync.WaitGroup
-	for i, sandbox := range sandboxes.GetItems() {
-		if !slices.Contains(ids, sandbox.GetId()) {
-			continue
-		}
-		stopping.Go(func() {
-			pod := sandbox.GetMetadata().GetNamespace() + "/" + sandbox.GetMetadata().GetName()
-			if err := stopSandbox(ctx, client, sandbox.GetId()); err != nil {
-				failures[i] = fmt.Errorf("stopping %s: %w", pod, err)
-			} else {
-				log.Infof("stopped the containers of %s", pod)
-			}
-		})
-	}
-	stopping.Wait()
-	return errors.Join(failures...)
+	return errors.Join(err, connection.Close())
 }
 
-func stopSandbox(ctx context.Context, client cri.RuntimeServiceClient, id string) error {
+func podOf(sandbox *cri.PodSandbox) string {
+	return sandbox.GetMetadata().GetNamespace() + "/" + sandbox.GetMetadata().GetName()
+}
+
+func stopSandbox(ctx context.Context, client criClient, id string) error {
 	listed, err := client.ListContainers(ctx, &cri.ListContainersRequest{Filter: &cri.ContainerFilter{PodSandboxId: id}})
 	if err != nil {
 		return err
@@ -73,7 +84,7 @@ func stopSandbox(ctx context.Context, client cri.RuntimeServiceClient, id string
 }
 
 // stopContainers ignores errors, as any container that it fails to stop is killed with the sandbox.
-func stopContainers(ctx context.Context, client cri.RuntimeServiceClient, containers []*cri.Container) {
+func stopContainers(ctx context.Context, client criClient, containers []*cri.Container) {
 	var stopping sync.WaitGroup
 	for _, c := range containers {
 		grace, err := strconv.ParseInt(c.GetAnnotations()[graceAnnotation], 10, 64)
