@@ -35,10 +35,7 @@ func tokenCreateCommand() *cobra.Command {
 		if err != nil || ttl < 0 {
 			return fmt.Errorf("--ttl: %q is no lifetime; give one like 30m or 168h, or 0 for ever", *lifetime)
 		}
-		create := server.Create
-		if *role == "server" {
-			create = server.CreateForServers
-		} else if *role != "agent" {
+		if *role != "agent" && *role != "server" {
 			return fmt.Errorf("--role: %.64q is no role; choose agent or server", *role)
 		}
 		ca, err := server.pki.Certificate(pki.ClusterCA)
@@ -49,7 +46,7 @@ func tokenCreateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		info, err := create(command.Context(), made, ttl, *description)
+		info, err := server.Create(command.Context(), made, ttl, *description, *role == "server")
 		if err != nil {
 			return err
 		}

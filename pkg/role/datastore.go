@@ -2,7 +2,6 @@ package role
 
 import (
 	"context"
-	"io"
 	"os"
 
 	"appliance/pkg/base/version"
@@ -133,14 +132,10 @@ func (b builder) members(store ref[datastore], api dependency) {
 
 func (b builder) snapshots(self ref[serverHost], store ref[datastore]) {
 	b.graph.Add("snapshots", func(ctx context.Context, h *handle) error {
-		opts, member := options.Snapshots(b.Config), store.Get(h).member
+		opts := options.Snapshots(b.Config)
 		opts.Socket, opts.Source.Server, opts.Source.Node = b.Record, self.Get(h).id, self.Get(h).name
 		opts.Source.Named = func() []string { return preflight.NamedFiles(b.Config) }
-		opts.Source.View = func(ctx context.Context, use func(snapshot.Database) error) error {
-			return member.View(ctx, func(revision, size int64, write func(io.Writer) error) error {
-				return use(snapshot.Database{Revision: revision, Size: size, Write: write})
-			})
-		}
+		opts.Source.View = store.Get(h).member.View
 		return snapshot.Run(ctx, h, opts)
 	}, self, store)
 }

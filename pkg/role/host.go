@@ -105,8 +105,7 @@ func (b builder) openPort(ctx context.Context, h *handle) (p ports, err error) {
 		}
 		listeners = append(listeners, opened)
 	}
-	p.router = listener.New(listeners[0])
-	p.router.Add(listeners[1:]...)
+	p.router = listener.New(listeners...)
 	p.joins, p.links = p.router.For(join.Protocol), p.router.For(link.Protocol)
 	if !b.Config.Datastore.IsExternal() {
 		p.peers = p.router.For(servers.Protocol)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,7 +42,7 @@ func (n Node) install(opts Options) error {
 	} {
 		problems = append(problems, os.WriteFile(n.path("root/etc", file[0]), []byte(file[1]), 0o644))
 	}
-	if text, found := host.ResolvConf(); found && !opts.Offline {
+	if path, text := host.FindResolvConf(os.DirFS("/"), netip.Addr{}); path != "" && !opts.Offline {
 		problems = append(problems, os.WriteFile(n.path("root/etc/resolv.conf"), text, 0o644))
 	}
 	if opts.ConfigFile != "" {

@@ -129,7 +129,7 @@ func (a applicant) publicKeys() (map[pki.Name]crypto.PublicKey, error) {
 // certify issues the agent's certificates. The agent supplies only keys; the server decides the content.
 func (s service) certify(a applicant, keys map[pki.Name]crypto.PublicKey, node *corev1.Node) (reply, error) {
 	lifetime := cmp.Or(s.Lifetime, pki.DefaultLifetime)
-	if time.Since(a.Now).Abs() > pki.Backdate(lifetime) && s.SuitAnyClock != nil {
+	if time.Since(a.Now).Abs() > pki.Backdate(lifetime) {
 		s.log.Warnf("the clock of %s says %s; set the one that is wrong", a.Name, a.Now.UTC().Format(time.RFC3339))
 		if err := s.SuitAnyClock(); err != nil {
 			return reply{}, err
@@ -147,8 +147,6 @@ func (s service) certify(a applicant, keys map[pki.Name]crypto.PublicKey, node *
 		}
 		granted.Certificates = append(granted.Certificates, part{leaf.Name, certificate})
 	}
-	if s.Roster != nil {
-		s.Roster.set(a.Name, a.Authorities == s.Authorities)
-	}
+	s.Roster.set(a.Name, a.Authorities == s.Authorities)
 	return granted, nil
 }

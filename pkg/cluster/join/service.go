@@ -34,9 +34,9 @@ type ServiceOptions struct {
 	Settings
 	// Lifetime is how long the agents' certificates are valid, or zero for the default.
 	Lifetime time.Duration
-	// Roster, if set, records which agents use the CAs in Authorities.
+	// Roster records which agents use the CAs in Authorities.
 	Roster *Roster
-	// SuitAnyClock, if set, is called for an agent whose clock may refuse the server's certificates.
+	// SuitAnyClock is called for an agent whose clock may refuse the server's certificates.
 	SuitAnyClock func() error
 	// Servers, if set, lets more servers join. They may use ServerToken, and are sent Domains.
 	Servers     Servers

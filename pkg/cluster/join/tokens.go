@@ -43,17 +43,8 @@ func (i TokenInfo) HasExpired(now time.Time) bool {
 // serverUsage is our own key in a token's Secret, next to upstream's usage keys.
 const serverUsage = "appliance-server"
 
-// Create stores a token for agents. With a ttl of 0, it never expires.
-func (t Tokens) Create(ctx context.Context, made token.Token, ttl time.Duration, description string) (TokenInfo, error) {
-	return t.create(ctx, made, ttl, description, false)
-}
-
-// CreateForServers is like Create, but the token also admits servers.
-func (t Tokens) CreateForServers(ctx context.Context, made token.Token, ttl time.Duration, description string) (TokenInfo, error) {
-	return t.create(ctx, made, ttl, description, true)
-}
-
-func (t Tokens) create(ctx context.Context, made token.Token, ttl time.Duration, description string, forServers bool) (TokenInfo, error) {
+// Create stores a token for agents and, with forServers, for servers too. With a ttl of 0, it never expires.
+func (t Tokens) Create(ctx context.Context, made token.Token, ttl time.Duration, description string, forServers bool) (TokenInfo, error) {
 	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: util.BootstrapTokenSecretName(made.ID)},
 		Type:       api.SecretTypeBootstrapToken,

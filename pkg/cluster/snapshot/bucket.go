@@ -103,8 +103,13 @@ func (b bucket) remove(ctx context.Context, name string) error {
 	})
 }
 
-// download fetches an object into an unlinked file in dir, because /tmp may be in memory.
-func (b bucket) download(ctx context.Context, key, dir string) (*os.File, error) {
+// download fetches an object into an unlinked file in the store, because /tmp may be in memory. It uses a private
+// directory, because an unencrypted snapshot may have been uploaded by hand.
+func (s Store) download(ctx context.Context, b bucket, key string) (*os.File, error) {
+	dir, err := s.privateDir()
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another --etcd-snapshot-dir for the download", err)
+	}
 	file, err := os.CreateTemp(dir, ".download-")
 	if err != nil {
 		return nil, err

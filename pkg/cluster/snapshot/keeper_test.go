@@ -17,6 +17,7 @@ import (
 
 	"appliance/pkg/base/datadir"
 	"appliance/pkg/config"
+	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/pki"
 )
 
@@ -41,8 +42,8 @@ func newServer(t *testing.T, options config.Snapshots) *server {
 	s := &server{addons: filepath.Join(t.TempDir(), "addons")}
 	s.keeper = &keeper{Options: Options{Store: StoreOf(dir, options), Retention: 3, Source: Source{
 		Dir: dir, Server: id, Places: []string{s.addons},
-		View: func(_ context.Context, use func(Database) error) error {
-			return use(Database{Revision: s.revision, Size: 2, Write: func(out io.Writer) error {
+		View: func(_ context.Context, use func(etcd.Database) error) error {
+			return use(etcd.Database{Revision: s.revision, Size: 2, Write: func(out io.Writer) error {
 				_, err := io.WriteString(out, "db")
 				return err
 			}})

@@ -13,6 +13,7 @@ import (
 	"appliance/pkg/base/datadir"
 	"appliance/pkg/cluster/snapshot/archive"
 	"appliance/pkg/config"
+	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/kube/manifest"
 )
 
@@ -154,7 +155,7 @@ func TestAFileThatIsRenamedMeanwhileIsNotMissed(t *testing.T) {
 	s := newServer(t, config.Snapshots{})
 	put(t, s.addons+"/a.yaml", someManifest)
 	view := s.Source.View
-	s.Source.View = func(ctx context.Context, use func(Database) error) error {
+	s.Source.View = func(ctx context.Context, use func(etcd.Database) error) error {
 		must(t, os.Rename(s.addons+"/a.yaml", s.addons+"/b.yaml"))
 		return view(ctx, use)
 	}

@@ -15,6 +15,7 @@ import (
 	"appliance/pkg/base/textfile"
 	"appliance/pkg/base/version"
 	"appliance/pkg/cluster/snapshot/archive"
+	"appliance/pkg/controlplane/etcd"
 	"appliance/pkg/pki"
 )
 
@@ -23,12 +24,6 @@ const (
 	spareRoom = 256 << 20
 	maxTries  = 3
 )
-
-// Database is a consistent view of etcd's data, in etcd's own snapshot format.
-type Database struct {
-	Revision, Size int64
-	Write          func(io.Writer) error
-}
 
 // Source is a running server.
 type Source struct {
@@ -39,7 +34,7 @@ type Source struct {
 	// Named, if set, returns the files that options refer to, wherever they are.
 	Named func() []string
 	// View calls use with a Database that includes every write acknowledged so far.
-	View func(ctx context.Context, use func(Database) error) error
+	View func(ctx context.Context, use func(etcd.Database) error) error
 }
 
 // Saved describes a new snapshot.
@@ -76,7 +71,7 @@ func (s Source) saveOnce(ctx context.Context, kind Kind, passphrase string, loca
 	if err != nil {
 		return saved, err
 	}
-	err = s.View(ctx, func(db Database) error {
+	err = s.View(ctx, func(db etcd.Database) error {
 		// The files come last: an addon's objects that were in the database without their file would be pruned.
 		found, named, err := s.inventory()
 		if err != nil {
@@ -140,7 +135,7 @@ func (s Source) readData() (all []loadedFile, err error) {
 	return all, nil
 }
 
-func fill(w *archive.Writer, format int, db Database, keys []loadedFile, files []source) error {
+func fill(w *archive.Writer, format int, db etcd.Database, keys []loadedFile, files []source) error {
 	for _, key := range keys {
 		if err := w.AddBytes(key.Entry, key.content); err != nil {
 			return err

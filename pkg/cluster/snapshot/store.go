@@ -170,12 +170,3 @@ func (s Store) Open(ctx context.Context, name string) (*os.File, error) {
 	}
 	return file, err
 }
-
-// download uses a private directory, because an unencrypted snapshot may have been uploaded by hand.
-func (s Store) download(ctx context.Context, remote bucket, key string) (*os.File, error) {
-	dir, err := s.privateDir()
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another --etcd-snapshot-dir for the download", err)
-	}
-	return remote.download(ctx, key, dir)
-}

@@ -113,8 +113,14 @@ func explain(err error) error {
 	return err
 }
 
-// View calls use with a snapshot in etcd's own format, which includes every write that was acknowledged before.
-func (m *Member) View(ctx context.Context, use func(revision, size int64, write func(io.Writer) error) error) error {
+// Database is a consistent view of etcd's data, in etcd's own snapshot format.
+type Database struct {
+	Revision, Size int64
+	Write          func(io.Writer) error
+}
+
+// View calls use with a Database that includes every write that was acknowledged before.
+func (m *Member) View(ctx context.Context, use func(Database) error) error {
 	// A member with no leader can't catch up, but still has the best data that this server can get.
 	if m.HasLeader() {
 		if err := m.CatchUp(ctx); err != nil {
@@ -129,14 +135,14 @@ func (m *Member) View(ctx context.Context, use func(revision, size int64, write 
 	}
 	revision := server.KV().Rev()
 	state := server.Backend().Snapshot()
-	err := use(revision, state.Size()+sha256.Size, func(out io.Writer) error {
+	err := use(Database{Revision: revision, Size: state.Size() + sha256.Size, Write: func(out io.Writer) error {
 		sum := sha256.New()
 		_, err := state.WriteTo(io.MultiWriter(out, sum))
 		if err == nil {
 			_, err = out.Write(sum.Sum(nil))
 		}
 		return err
-	})
+	}})
 	return errors.Join(err, state.Close())
 }
 

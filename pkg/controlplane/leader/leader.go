@@ -28,11 +28,11 @@ type Options struct {
 	Client   *rest.Config
 	// Election has the timing, and says whether to hold an election at all.
 	Election config.Election
-	// HasRivals, if set, reports whether another server could take over. If so, a stop releases the lease.
+	// HasRivals reports whether another server could take over. If so, a stop releases the lease.
 	HasRivals func() bool
-	// IsAlone, if set, reports whether this is the only server. If so, the lease is taken and watched, but not renewed.
+	// IsAlone reports whether this is the only server. If so, the lease is taken and watched, but not renewed.
 	IsAlone func() bool
-	// Follows, if set, is called at each change of leader, with whether another server leads.
+	// Follows is called at each change of leader, with whether another server leads.
 	Follows func(bool)
 }
 
@@ -66,7 +66,7 @@ func (e *Election) Run(ctx context.Context, h *lifecycle.Handle, opts Options) e
 		Client:     client,
 	}
 	defer func() {
-		if opts.HasRivals != nil && opts.HasRivals() {
+		if opts.HasRivals() {
 			release(context.WithoutCancel(ctx), lock)
 		}
 	}()
@@ -133,9 +133,7 @@ func (e *Election) campaign(ctx context.Context, h *lifecycle.Handle, lock resou
 		return nil // only the end of ctx ends a wait
 	}
 	for {
-		if opts.Follows != nil {
-			opts.Follows(leader != lock.Identity())
-		}
+		opts.Follows(leader != lock.Identity())
 		if leader == lock.Identity() {
 			h.ReadyWith("this server leads")
 		} else {

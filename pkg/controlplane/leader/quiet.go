@@ -30,7 +30,7 @@ func (l *quietLock) Create(ctx context.Context, record resourcelock.LeaderElecti
 }
 
 func (l *quietLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	if l.taken && l.isAlone != nil && l.isAlone() {
+	if l.taken && l.isAlone() {
 		if time.Since(l.confirmed) < readEvery {
 			return nil
 		}

@@ -35,13 +35,10 @@ type Router struct {
 	pending map[string]int
 }
 
-// New returns a router that owns the listener.
-func New(port net.Listener) *Router {
-	return &Router{ports: []net.Listener{port}, fallback: newBranch(port, ""), pending: map[string]int{}}
+// New returns a router that owns the listeners, of which there must be at least one.
+func New(ports ...net.Listener) *Router {
+	return &Router{ports: ports, fallback: newBranch(ports[0], ""), pending: map[string]int{}}
 }
-
-// Add takes over listeners at further addresses. It must be called before Run.
-func (r *Router) Add(ports ...net.Listener) { r.ports = append(r.ports, ports...) }
 
 // Default returns the listener for all connections that no other listener takes, including those that aren't TLS.
 func (r *Router) Default() net.Listener { return r.fallback }

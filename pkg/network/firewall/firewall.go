@@ -12,6 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"sigs.k8s.io/knftables"
+
+	"appliance/pkg/network/nftable"
 	"appliance/pkg/process/lifecycle"
 )
 
@@ -53,7 +56,8 @@ var variants = []string{"nft", "legacy"}
 // Remove takes away the chains that any run has made.
 func Remove(ctx context.Context) (err error) {
 	for _, variant := range variants {
-		for _, f := range []firewall{{variant: variant}, {variant: variant, isIPv6: true}} {
+		for _, family := range []knftables.Family{knftables.IPv4Family, knftables.IPv6Family} {
+			f := firewall{family: family, variant: variant}
 			if failed := f.remove(ctx); failed != nil {
 				err = errors.Join(err, fmt.Errorf("removing our chains from %s: %w", f.name(), failed))
 			}
@@ -67,7 +71,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	var all []*firewall
 	for _, pods := range opts.Pods {
 		for _, variant := range variants {
-			all = append(all, &firewall{isIPv6: pods.Addr().Is6(), variant: variant, hooks: opts.hooks(pods)})
+			all = append(all, &firewall{family: nftable.FamilyOf(pods.Addr()), variant: variant, hooks: opts.hooks(pods)})
 		}
 	}
 	var note string

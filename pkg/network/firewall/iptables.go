@@ -21,7 +21,8 @@ const (
 
 // firewall is iptables' filter table in one family and one of the kernel's two implementations.
 type firewall struct {
-	isIPv6 bool
+	// family is ip or ip6, which is also how the names of its programs and files begin.
+	family knftables.Family
 	// variant is nft or legacy.
 	variant string
 	hooks   []hook
@@ -32,25 +33,17 @@ type firewall struct {
 	filled []string
 }
 
-// ip returns the prefix of the family's program and file names.
-func (f *firewall) ip() string {
-	if f.isIPv6 {
-		return "ip6"
-	}
-	return "ip"
-}
-
-func (f *firewall) name() string { return f.ip() + "tables-" + f.variant }
+func (f *firewall) name() string { return string(f.family) + "tables-" + f.variant }
 
 // exists reports whether the table exists. It doesn't run iptables, which would create the table that most machines
 // lack.
 func (f *firewall) exists(ctx context.Context) (_ bool, err error) {
 	if f.variant == "legacy" {
-		names, _ := os.ReadFile("/proc/net/" + f.ip() + "_tables_names") // missing until the module is loaded
+		names, _ := os.ReadFile("/proc/net/" + string(f.family) + "_tables_names") // missing until the module is loaded
 		return slices.Contains(strings.Fields(string(names)), filter), nil
 	}
 	if f.nft == nil {
-		if f.nft, err = knftables.New(knftables.Family(f.ip()), filter, knftables.UseNetlink); err != nil {
+		if f.nft, err = knftables.New(f.family, filter, knftables.UseNetlink); err != nil {
 			return false, err
 		}
 	}
@@ -66,7 +59,7 @@ func (f *firewall) find(ctx context.Context) (bool, error) {
 	// A distribution that has only one of the two may have only the plain name.
 	path, err := exec.LookPath(f.name())
 	if err != nil {
-		path = f.ip() + "tables"
+		path = string(f.family) + "tables"
 	}
 	f.program, err = iptables.New(iptables.Path(path), iptables.Timeout(lockSeconds))
 	return err == nil, err

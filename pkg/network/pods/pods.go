@@ -39,7 +39,7 @@ type Options struct {
 	BinDir string
 	// OtherCNI leaves everything to the user's CNI, except the route to Services.
 	OtherCNI bool
-	// Got, if set, is called with the node's subnets before the component is ready.
+	// Got is called with the node's subnets before the component is ready.
 	Got func([]netip.Prefix)
 	// StopSandboxes stops the running sandboxes among ids. It is retried until it succeeds.
 	StopSandboxes func(ctx context.Context, ids []string) error
@@ -77,9 +77,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		if err != nil {
 			return err
 		}
-		if opts.Got != nil {
-			opts.Got(subnets)
-		}
+		opts.Got(subnets)
 		conf, err := cniConfig(subnets, opts.mtu())
 		if err != nil {
 			return err

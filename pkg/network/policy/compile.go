@@ -19,27 +19,17 @@ import (
 	"appliance/pkg/network/pods"
 )
 
-type direction string
+// direction is one way that a local pod's packets go.
+type direction struct {
+	name string
+	// own is the packet field that holds the local pod's address, and peer the field that holds the other side's.
+	own, peer string
+}
 
-const (
-	ingress direction = "ingress"
-	egress  direction = "egress"
+var (
+	ingress = direction{name: "ingress", own: "daddr", peer: "saddr"}
+	egress  = direction{name: "egress", own: "saddr", peer: "daddr"}
 )
-
-// own returns the packet field that holds the local pod's address, and peer the field that holds the other side's.
-func (d direction) own() string {
-	if d == ingress {
-		return "daddr"
-	}
-	return "saddr"
-}
-
-func (d direction) peer() string {
-	if d == ingress {
-		return "saddr"
-	}
-	return "daddr"
-}
 
 // ruleset is the part of a table that depends on the cluster. Sets and chains are named after what they hold.
 type ruleset struct {
@@ -114,7 +104,7 @@ func compile(w world, subnet netip.Prefix) *ruleset {
 		for _, m := range c.local {
 			if rules, isIsolated := allowed[m.address]; isIsolated {
 				// A pod reaches itself by way of a Service too.
-				c.verdicts[d][m.address] = "goto " + c.chain(append(rules, fmt.Sprint(c.ip, " ", d.peer(), " ", m.address, " return"), "drop"))
+				c.verdicts[d][m.address] = "goto " + c.chain(append(rules, fmt.Sprint(c.ip, " ", d.peer, " ", m.address, " return"), "drop"))
 			} else {
 				c.verdicts[d][m.address] = "return"
 			}
@@ -202,9 +192,9 @@ func (c compiler) addressMatches(d direction, peers peerGroup) (all []string) {
 		all = append(all, c.setMatch(d, peers.pods))
 	}
 	for _, b := range peers.blocks {
-		match := fmt.Sprint(c.ip, " ", d.peer(), " ", b.within, " ")
+		match := fmt.Sprint(c.ip, " ", d.peer, " ", b.within, " ")
 		for _, except := range b.except {
-			match += fmt.Sprint(c.ip, " ", d.peer(), " != ", except, " ")
+			match += fmt.Sprint(c.ip, " ", d.peer, " != ", except, " ")
 		}
 		all = append(all, match)
 	}
@@ -214,7 +204,7 @@ func (c compiler) addressMatches(d direction, peers peerGroup) (all []string) {
 func (c compiler) setMatch(d direction, addresses []netip.Addr) string {
 	name := fmt.Sprintf("peers-%.10x", sha256.Sum256(fmt.Append(nil, addresses)))
 	c.sets[name] = addresses
-	return fmt.Sprint(c.ip, " ", d.peer(), " @", name, " ")
+	return fmt.Sprint(c.ip, " ", d.peer, " @", name, " ")
 }
 
 func (c compiler) chain(rules []string) string {

@@ -32,12 +32,12 @@ func (r ruleset) AddTo(tx *knftables.Transaction) {
 		nftable.PutChain(tx, &knftables.Chain{Name: name}, r.chains[name]...)
 	}
 	for _, d := range []direction{egress, ingress} {
-		pods := string(d) + "-pods"
+		pods := d.name + "-pods"
 		tx.Add(&knftables.Map{Name: pods, Type: nftable.AddressType(family) + " : verdict"})
 		for _, address := range slices.SortedFunc(maps.Keys(r.verdicts[d]), netip.Addr.Compare) {
 			tx.Add(&knftables.Element{Map: pods, Key: []string{address.String()}, Value: []string{r.verdicts[d][address]}})
 		}
-		rules := []string{ip + " " + d.own() + " vmap @" + pods}
+		rules := []string{ip + " " + d.own + " vmap @" + pods}
 		if d == egress && r.api.IsValid() {
 			rules = append(rules, "ct original "+ip+" daddr "+r.api.String()+" return")
 		}
@@ -45,7 +45,7 @@ func (r ruleset) AddTo(tx *knftables.Transaction) {
 		if r.inUse[d] {
 			rules = append(rules, "drop")
 		}
-		nftable.PutChain(tx, &knftables.Chain{Name: string(d)}, rules...)
+		nftable.PutChain(tx, &knftables.Chain{Name: d.name}, rules...)
 	}
 
 	const (
@@ -53,13 +53,13 @@ func (r ruleset) AddTo(tx *knftables.Transaction) {
 		// The rules match on addresses, so a pod must not forge one. Before Linux 5.19, only prerouting can check this.
 		forged = `iifname "veth*" fib saddr . iif oif missing drop`
 	)
-	leaving := `iifname "veth*" ` + ip + " saddr " + r.subnet.String() + " jump " + string(egress)
+	leaving := `iifname "veth*" ` + ip + " saddr " + r.subnet.String() + " jump " + egress.name
 	prerouting, input := []string{answers, forged}, []string{answers, leaving}
 	if family == knftables.IPv6Family {
 		prerouting = slices.Insert(prerouting, 0, "ip6 saddr { ::, fe80::/10 } accept")
 		input = slices.Insert(input, 0, "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept")
 	}
 	nftable.PutChain(tx, nftable.Filter(knftables.PreroutingHook), prerouting...)
-	nftable.PutChain(tx, nftable.Filter(knftables.ForwardHook), answers, leaving, ip+" daddr "+r.subnet.String()+" jump "+string(ingress))
+	nftable.PutChain(tx, nftable.Filter(knftables.ForwardHook), answers, leaving, ip+" daddr "+r.subnet.String()+" jump "+ingress.name)
 	nftable.PutChain(tx, nftable.Filter(knftables.InputHook), input...)
 }

@@ -52,12 +52,6 @@ func EnsureLoopback() error {
 // IsPlaceholder reports whether the address is the placeholder for a machine that has no address.
 func IsPlaceholder(address netip.Addr) bool { return address == config.FamilyOf(address).Placeholder() }
 
-// MTU returns the MTU of the interface that has the address.
-func MTU(address netip.Addr) (int, error) {
-	link, err := LinkWith(address)
-	return link.MTU, err
-}
-
 // LinkWith finds the interface that has the address.
 func LinkWith(address netip.Addr) (net.Interface, error) {
 	all, err := listAddresses()

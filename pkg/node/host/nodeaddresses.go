@@ -65,7 +65,8 @@ func (r Rules) Take() (Addresses, error) {
 			return p, fmt.Errorf("this machine has no %s address, and making the bridge %s for one failed: %w; give an interface an address", config.FamilyOf(address), PlaceholderLink, err)
 		}
 	}
-	p.MTU, err = MTU(p.Overlay[0])
+	overlay, err := LinkWith(p.Overlay[0])
+	p.MTU = overlay.MTU
 	return p, err
 }
 

@@ -3,22 +3,12 @@ package host
 import (
 	"io/fs"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 )
 
-// ResolvConf reads a resolv.conf that works outside this machine's network
-// namespace, where a stub on loopback can't be reached.
-func ResolvConf() (text []byte, found bool) { return resolvConfWithout(netip.Addr{}) }
-
-func resolvConfWithout(unwanted netip.Addr) (text []byte, found bool) {
-	path, text := FindResolvConf(os.DirFS("/"), unwanted)
-	return text, path != ""
-}
-
-// FindResolvConf is like ResolvConf, but reads below root and leaves out one server. path is empty if no file is
-// usable.
+// FindResolvConf reads, below root, a resolv.conf that works outside this machine's network namespace, where a stub on
+// loopback can't be reached. It leaves out the unwanted server, which may be zero. path is empty if no file is usable.
 func FindResolvConf(root fs.FS, unwanted netip.Addr) (path string, text []byte) {
 	for _, path := range []string{
 		"/etc/resolv.conf",

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"net/netip"
+	"os"
 	"time"
 
 	"appliance/pkg/base/datadir"
@@ -26,8 +27,8 @@ type Resolver struct {
 func (r Resolver) Run(ctx context.Context, h *lifecycle.Handle) error {
 	var note string
 	write := func(context.Context) error {
-		text, found := resolvConfWithout(r.ClusterDNS)
-		if note = ""; !found {
+		path, text := FindResolvConf(os.DirFS("/"), r.ClusterDNS)
+		if note = ""; path == "" {
 			text, note = []byte(noResolver), "this machine has no name server that pods can reach, so they resolve the cluster's names only"
 		}
 		return datadir.WriteFile(PodResolvConf, text, 0o644)

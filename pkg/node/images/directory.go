@@ -46,10 +46,6 @@ type file struct {
 	backoff  wait.Backoff
 }
 
-func newDirectory(path string, log *logrus.Entry, ensure func(context.Context, archive) ([]string, error)) *directory {
-	return &directory{path: path, log: log, ensure: ensure}
-}
-
 // scan imports new and changed archives. After the first scan, a file must be unchanged in two consecutive scans, since
 // it may still be being copied.
 func (d *directory) scan(ctx context.Context, now time.Time) {

@@ -38,7 +38,7 @@ type Options struct {
 	Unused <-chan []string
 	// DNSFirst makes the node wait for CoreDNS's image, which a cluster's first node needs at once.
 	DNSFirst bool
-	// Record, if set, gets the routes of Add and List.
+	// Record gets the routes of Add and List.
 	Record *status.Recorder
 }
 
@@ -58,12 +58,9 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 
-	if opts.Record != nil {
-		status.Accept(opts.Record, importRoute, store.adopt)
-		status.Accept(opts.Record, listRoute, store.list)
-	}
-
-	dir := newDirectory(opts.Dir, h.Log, store.ensure)
+	status.Accept(opts.Record, importRoute, store.adopt)
+	status.Accept(opts.Record, listRoute, store.list)
+	dir := &directory{path: opts.Dir, log: h.Log, ensure: store.ensure}
 	containers, err := client.ContainerService().List(ctx)
 	if err != nil {
 		return err

@@ -28,12 +28,12 @@ func TestWhenFilesAreImported(t *testing.T) {
 	var tried []string
 	log := logrus.New()
 	log.SetOutput(io.Discard)
-	dir := newDirectory(path, logrus.NewEntry(log), func(_ context.Context, a archive) ([]string, error) {
+	dir := &directory{path: path, log: logrus.NewEntry(log), ensure: func(_ context.Context, a archive) ([]string, error) {
 		if tried = append(tried, a.name); a.name == "bad.tar" {
 			return nil, errors.New("damaged")
 		}
 		return nil, nil
-	})
+	}}
 	now := time.Now()
 	scan := func(after time.Duration, want ...string) {
 		t.Helper()

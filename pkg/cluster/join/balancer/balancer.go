@@ -110,11 +110,8 @@ func (s *server) closeConns() {
 	}
 }
 
-// Run is the balancer's component. It uses server unless Set has already been called.
+// Run is the balancer's component. Set must have been called; server is only for the status.
 func (b *Balancer) Run(ctx context.Context, h *lifecycle.Handle, listener net.Listener, server string) error {
-	if len(b.ranked()) == 0 {
-		b.Set(server)
-	}
 	h.Check(func(ctx context.Context) error {
 		conn, err := b.Dial(ctx)
 		if err != nil {
