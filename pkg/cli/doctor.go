@@ -31,21 +31,13 @@ some checks are skipped. The exit status is 1 only if a check failed.`,
 		dir := datadir.Dir(c.DataDir)
 		last, lastErr := join.LoadMembership(dir.Membership())
 		report := doctor.Examine(command.Context(), doctor.Options{
-			Dir: dir, Errors: errors.Join(err, lastErr, preflight.CheckFiles(command.Context(), c)),
-			Join: c.Join, LastServer: last.Server, DisableAgent: c.DisableAgent, ExternalEtcd: c.Datastore.Endpoints,
-			Network: c.Network, NodeName: c.NodeName, NodeIP: c.NodeIP, Interface: c.Node.Interface,
-			Bound: c.API.Bound(), Ports: doctor.Ports{
+			Config: c, Errors: errors.Join(err, lastErr, preflight.CheckFiles(command.Context(), c)),
+			Dir: dir, LastServer: last.Server, Ports: doctor.Ports{
 				API: options.APIPorts(c), Etcd: options.EtcdPorts, Kubelet: options.KubeletPorts,
 				Balancer: []host.Port{options.BalancerPort},
 			},
 		})
-		if err := format.print(report); err != nil {
-			return err
-		}
-		if !report.Fit {
-			return errReported
-		}
-		return nil
+		return format.printVerdict(report, report.Fit)
 	}
 	return command
 }

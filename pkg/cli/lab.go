@@ -63,9 +63,9 @@ func labUpCommand() *cobra.Command {
 			}
 			opts.DataDir = datadir.Dir(c.DataDir)
 		}
-		access, err := l.Up(command.Context(), opts)
+		instructions, err := l.Up(command.Context(), opts)
 		if err == nil {
-			_, err = fmt.Fprint(command.OutOrStdout(), access)
+			_, err = fmt.Fprint(command.OutOrStdout(), instructions)
 		}
 		return err
 	})

@@ -59,3 +59,11 @@ func (o *output) print(report fmt.Stringer) error {
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(report)
 }
+
+// printVerdict prints the report, and makes the command fail unless it is good.
+func (o *output) printVerdict(report fmt.Stringer, isGood bool) error {
+	if err := o.print(report); err != nil || isGood {
+		return err
+	}
+	return errReported
+}

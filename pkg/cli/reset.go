@@ -26,12 +26,8 @@ rules, and delete the data. The configuration, addons and image archives stay, s
 "appliance install" starts afresh. Snapshots stay too, with the cluster's keys in them.`,
 		Args: cobra.NoArgs,
 	}
-	find, confirm := addTeardownFlags(command), addConfirmation(command)
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		opts, c, err := find()
-		if err != nil {
-			return err
-		}
+	confirm := addConfirmation(command)
+	return withTeardown(command, func(opts teardown.Options, c config.Config) error {
 		if err := confirm(opts, c, ""); err != nil {
 			return err
 		}
@@ -40,8 +36,7 @@ rules, and delete the data. The configuration, addons and image archives stay, s
 		}
 		sayCopies(opts, c)
 		return nil
-	}
-	return command
+	})
 }
 
 func uninstallCommand() *cobra.Command {
@@ -53,13 +48,9 @@ and /usr/local/bin/appliance. Your own addons, drop-ins and image archives stay,
 and so do snapshots, with the cluster's keys in them.`,
 		Args: cobra.NoArgs,
 	}
-	find, confirm := addTeardownFlags(command), addConfirmation(command)
+	confirm := addConfirmation(command)
 	keepData := command.Flags().Bool("keep-data", false, "remove only the service, the containers and their network, and ask nothing")
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		opts, c, err := find()
-		if err != nil {
-			return err
-		}
+	return withTeardown(command, func(opts teardown.Options, c config.Config) error {
 		step := teardown.Clear
 		if !*keepData {
 			if err := confirm(opts, c, ", and "+config.DefaultFile); err != nil {
@@ -75,8 +66,7 @@ and so do snapshots, with the cluster's keys in them.`,
 		}
 		sayCopies(opts, c)
 		return service.RemoveRest(opts, c.Addons.Dir)
-	}
-	return command
+	})
 }
 
 func takeDown(ctx context.Context, opts teardown.Options, step func(context.Context, teardown.Options) error) error {

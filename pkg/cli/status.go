@@ -37,13 +37,7 @@ The exit status is 0 only when all are ready.`,
 		if err != nil {
 			return err
 		}
-		if err := format.print(report); err != nil {
-			return err
-		}
-		if !report.Ready {
-			return errReported
-		}
-		return nil
+		return format.printVerdict(report, report.Ready)
 	}
 	return command
 }

@@ -25,12 +25,7 @@ and the next start or boot brings all back.`,
 		Args: cobra.NoArgs,
 	}
 	all := command.Flags().Bool("all", false, "also stop every container, which otherwise keeps running")
-	find := addTeardownFlags(command)
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		opts, _, err := find()
-		if err != nil {
-			return err
-		}
+	return withTeardown(command, func(opts teardown.Options, _ config.Config) error {
 		if err := service.Stop(command.Context(), opts.Say); err != nil {
 			return err
 		}
@@ -38,29 +33,28 @@ and the next start or boot brings all back.`,
 			return teardown.Stop(command.Context(), opts)
 		}
 		return teardown.StopProcess(command.Context(), opts)
-	}
-	return command
+	})
 }
 
-// addTeardownFlags adds the flags of stop, reset and uninstall, and returns a function that resolves them.
-func addTeardownFlags(command *cobra.Command) func() (teardown.Options, config.Config, error) {
+// withTeardown adds the flags of stop, reset and uninstall, and makes the command resolve them and then call run.
+func withTeardown(command *cobra.Command, run func(teardown.Options, config.Config) error) *cobra.Command {
 	flags := config.AddFlags(command.Flags(), "data-dir")
 	grace := command.Flags().Duration("grace", 15*time.Second, "`duration` that containers have to end before they are killed")
-	return func() (teardown.Options, config.Config, error) {
+	command.RunE = func(*cobra.Command, []string) error {
 		if err := host.RequireRoot(command.Name()); err != nil {
-			return teardown.Options{}, config.Config{}, err
+			return err
 		}
 		c, err := config.Load(flags, os.Getenv)
 		// A shutdown must stop the containers even with a broken config, but a deletion must not guess the directory.
 		if err != nil && command.Name() == "stop" {
 			logging.Complain(err)
-			err = nil
 		} else if err != nil {
-			err = errors.Join(err, errors.New("nothing was done, as the data directory may be another than it seems; fix that, or move the file away"))
+			return errors.Join(err, errors.New("nothing was done, as the data directory may be another than it seems; fix that, or move the file away"))
 		}
-		if stored, _ := config.Stored(); err == nil && service.IsInstalled() && stored.DataDir != c.DataDir { // its errors were reported above
-			err = fmt.Errorf("this machine's service has the data directory %s, not %s; name that one, or none", stored.DataDir, c.DataDir)
+		if stored, _ := config.Stored(); service.IsInstalled() && stored.DataDir != c.DataDir { // its errors were reported above
+			return fmt.Errorf("this machine's service has the data directory %s, not %s; name that one, or none", stored.DataDir, c.DataDir)
 		}
-		return teardown.Options{Dir: datadir.Dir(c.DataDir), Grace: *grace, Say: sayer(command)}, c, err
+		return run(teardown.Options{Dir: datadir.Dir(c.DataDir), Grace: *grace, Say: sayer(command)}, c)
 	}
+	return command
 }

@@ -12,7 +12,7 @@ import (
 
 // nodeAddress picks the node's address as start-up does, but sends no packet and creates no bridge.
 func (f facts) nodeAddress() (netip.Addr, error) {
-	rules := host.Rules{Families: []config.Family{config.IPv4}, NodeIP: f.NodeIP, Interface: f.Interface, Preferred: f.Bound}
+	rules := host.Rules{Families: []config.Family{config.IPv4}, NodeIP: f.NodeIP, Interface: f.Node.Interface, Preferred: f.API.Bound()}
 	if f.role == Agent {
 		rules.Preferred = f.addressTowardsServer()
 	}

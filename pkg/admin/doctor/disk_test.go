@@ -49,7 +49,7 @@ func TestFsync(t *testing.T) {
 		{"broken", taking(0, 0, syscall.EIO), Failed, "input/output"},
 		{"not root", func(m *machine) { taking(0, 0, fs.ErrPermission)(m); notRoot(m) }, Skipped, "sudo"},
 		{"an agent", func(m *machine) { m.role = Agent }, Skipped, "no etcd"},
-		{"an external etcd", func(m *machine) { m.ExternalEtcd = []string{"https://a:2379"} }, Skipped, "no etcd"},
+		{"an external etcd", func(m *machine) { m.Datastore.Endpoints = []string{"https://a:2379"} }, Skipped, "no etcd"},
 	})
 }
 

@@ -4,7 +4,6 @@ package doctor
 
 import (
 	"context"
-	"net/netip"
 
 	"appliance/pkg/base/datadir"
 	"appliance/pkg/config"
@@ -13,23 +12,14 @@ import (
 
 // Options says what the machine is meant to run.
 type Options struct {
-	Dir datadir.Dir
-	// Errors holds the configuration's errors. The other fields hold as much of it as could be read.
+	// Config is as much of the configuration as could be read, and Errors holds its errors.
+	config.Config
 	Errors error
-	// Join is the server's URL, for an agent.
-	Join string
+
+	Dir datadir.Dir
 	// LastServer is the HOST:PORT that an agent last joined.
-	LastServer   string
-	DisableAgent bool
-	ExternalEtcd []string
-	Network      config.Network
-	NodeName     string
-	NodeIP       []netip.Addr
-	// Interface is flannel-iface.
-	Interface string
-	// Bound is the address that the API is bound to, if it is bound to just one.
-	Bound netip.Addr
-	Ports Ports
+	LastServer string
+	Ports      Ports
 }
 
 // Ports lists the ports of each part. The role decides which ones are checked.

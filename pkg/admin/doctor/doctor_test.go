@@ -34,7 +34,7 @@ func newMachine(t *testing.T) *machine {
 	m := &machine{files: fstest.MapFS{}, env: map[string]string{}, disk: disk{dir: "/var/lib", size: 100 << 30, free: 50 << 30, inodes: 1000, freeInodes: 900}}
 	fine := func() error { return nil }
 	m.facts = facts{
-		Options:   Options{Dir: datadir.Dir(t.TempDir()), Network: config.Default().Network},
+		Options:   Options{Dir: datadir.Dir(t.TempDir()), Config: config.Config{Network: config.Default().Network}},
 		roleState: roleState{role: Server},
 		root:      m.files, isRoot: true, getenv: func(name string) string { return m.env[name] },
 		now: time.Date(2027, time.March, 1, 0, 0, 0, 0, time.UTC), synchronized: true,
@@ -165,7 +165,7 @@ func TestRoleState(t *testing.T) {
 		if test.file != "" {
 			must(t, os.WriteFile(dir+"/"+test.file, []byte(test.text), 0o644))
 		}
-		if got := findRoleState(Options{Dir: datadir.Dir(dir), Join: test.join}, test.report, test.err); got != test.want {
+		if got := findRoleState(Options{Dir: datadir.Dir(dir), Config: config.Config{Join: test.join}}, test.report, test.err); got != test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
 		}
 	}

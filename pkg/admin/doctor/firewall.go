@@ -47,7 +47,7 @@ func (f facts) probes() (probes []probe) {
 	for _, port := range f.neededPorts() {
 		probes = append(probes, probe{"packets on loopback", input("lo", loopback, loopback, number(port)), Failed, allowRule{link: "lo"}})
 	}
-	if f.role == Server && !f.Bound.IsLoopback() {
+	if f.role == Server && !f.API.Bound().IsLoopback() {
 		for _, port := range f.Ports.API {
 			probes = append(probes, fromNodes(number(port), false))
 			if f.isNode() && !f.hasOtherCNI() {

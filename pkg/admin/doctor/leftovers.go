@@ -5,11 +5,12 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"appliance/pkg/node/host"
 )
 
 const (
-	cniDir     = "/etc/cni/net.d"
-	ownCNIFile = cniDir + "/10-appliance.conflist"
+	ownCNIFile = host.CNIConfDir + "/10-appliance.conflist"
 	proxyTable = "kube-proxy"
 	ownTable   = "appliance"
 )
@@ -87,12 +88,12 @@ func (f facts) otherRules() (found []Finding) {
 
 // otherCNIs reports other CNI configurations. containerd uses the file whose name sorts first.
 func (f facts) otherCNIs() (found []Finding) {
-	entries, err := f.list(cniDir)
+	entries, err := f.list(host.CNIConfDir)
 	if err != nil {
 		return []Finding{skipped(err.Error())}
 	}
 	for _, entry := range entries {
-		file := path.Join(cniDir, entry.Name())
+		file := path.Join(host.CNIConfDir, entry.Name())
 		switch {
 		case entry.IsDir(), !slices.Contains([]string{".conf", ".conflist", ".json"}, path.Ext(file)):
 		case file < ownCNIFile:

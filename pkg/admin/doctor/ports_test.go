@@ -23,7 +23,7 @@ func TestPorts(t *testing.T) {
 		{"another's, while ours runs", func(m *machine) { m.Ports.API, m.pid = taken, os.Getppid() }, Failed, "is taken"},
 		{"perhaps ours", func(m *machine) { m.Ports.API, m.mayRun = taken, errors.New("use sudo") }, Skipped, "use sudo"},
 		{"another role's", func(m *machine) { m.Ports.Balancer, m.Ports.Kubelet = taken, taken }, OK, ""},
-		{"an external etcd's", func(m *machine) { m.Ports.Etcd, m.ExternalEtcd = taken, []string{"http://127.0.0.1:2379"} }, OK, ""},
+		{"an external etcd's", func(m *machine) { m.Ports.Etcd, m.Datastore.Endpoints = taken, []string{"http://127.0.0.1:2379"} }, OK, ""},
 	})
 }
 

@@ -56,7 +56,7 @@ func (f facts) proxiedPeers(settings httpproxy.Config) (found []Finding) {
 			found = append(found, warning("the server would call agents' kubelets through the proxy, for logs and exec", fmt.Sprintf("add the nodes' addresses to NO_PROXY, such as %s", subnet)))
 		}
 	}
-	for _, endpoint := range f.ExternalEtcd {
+	for _, endpoint := range f.Datastore.Endpoints {
 		if etcd, err := url.Parse(endpoint); err == nil && isProxied(etcd.Host) {
 			found = append(found, warning(fmt.Sprintf("the server would reach etcd at %s through the proxy", etcd.Host), fmt.Sprintf("add %s to NO_PROXY", etcd.Hostname())))
 		}

@@ -24,7 +24,7 @@ func TestProxy(t *testing.T) {
 		{"the same on an agent", func(m *machine) { env("HTTPS_PROXY", url)(m); m.role = Agent }, OK, ""},
 		{"etcd is not exempt", func(m *machine) {
 			env("HTTPS_PROXY", url, "NO_PROXY", lan)(m)
-			m.ExternalEtcd = []string{"https://etcd.example:2379"}
+			m.Datastore.Endpoints = []string{"https://etcd.example:2379"}
 		}, Warning, "add etcd.example"},
 		{"only HTTP", env("HTTP_PROXY", url), Warning, "HTTPS_PROXY"},
 		{"two values", env("HTTPS_PROXY", url, "https_proxy", "other:80", "NO_PROXY", "*"), Warning, "differ"},

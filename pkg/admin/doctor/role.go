@@ -60,7 +60,7 @@ func (s roleState) overlayLevel() Level {
 }
 
 func (f facts) hasEtcd() bool {
-	return f.role == Server && len(f.ExternalEtcd) == 0 && !f.exists(f.Dir.EtcdExternal())
+	return f.role == Server && len(f.Datastore.Endpoints) == 0 && !f.exists(f.Dir.EtcdExternal())
 }
 
 // hasBeenNode reports whether we have run a node here, in which case the usual Kubernetes files and links are ours.

@@ -11,6 +11,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"appliance/pkg/admin/teardown"
 )
 
 const (
@@ -99,10 +101,8 @@ func (l Lab) removeSwitch() error {
 func (l Lab) addCable(port, link string, pid int, mac net.HardwareAddr) error {
 	return inNetwork(l.path(switchFile), func() error {
 		// The kernel is slow to remove a killed node's link.
-		if old, err := netlink.LinkByName(port); err == nil {
-			if err := netlink.LinkDel(old); err != nil && !errors.Is(err, unix.ENODEV) {
-				return err
-			}
+		if err := teardown.RemoveLink(port); err != nil {
+			return err
 		}
 		bridge, err := netlink.LinkByName(bridgeName)
 		if err != nil {

@@ -19,6 +19,8 @@ const (
 	maxAgents       = 50
 )
 
+const kubeconfigFile = "kubeconfig"
+
 // Options describes a new lab.
 type Options struct {
 	// Servers is how many there are; zero means one. Agents is how many join them.
@@ -34,23 +36,13 @@ type Options struct {
 	Progress func(string)
 }
 
-// Access says how to reach a lab.
-type Access struct {
-	lab    Lab
-	server string
-	// kubeconfig is empty for an offline lab.
-	kubeconfig string
-	// notes are hints from the server's status.
-	notes []string
-}
-
-// Up makes the lab, and returns when it is ready. A lab that was made but didn't
+// Up makes the lab and, when it is ready, returns the instructions for reaching it. A lab that was made but didn't
 // get ready is left running, to be looked into.
-func (l Lab) Up(ctx context.Context, opts Options) (Access, error) {
+func (l Lab) Up(ctx context.Context, opts Options) (string, error) {
 	if err := opts.check(); err != nil {
-		return Access{}, err
+		return "", err
 	}
-	server := Node{lab: l, Name: "server-1", Role: "server", Host: firstServerHost}
+	server := l.newNode("server", 0, firstServerHost)
 	made := false
 	err := locked(func() error {
 		if exists, err := datadir.Exists(l.path()); exists || err != nil {
@@ -64,18 +56,17 @@ func (l Lab) Up(ctx context.Context, opts Options) (Access, error) {
 			_, cleanup := l.Down(context.WithoutCancel(ctx))
 			err = errors.Join(err, cleanup)
 		}
-		return Access{}, err
+		return "", err
 	}
 
-	access := Access{lab: l, server: server.Name}
-	if access.notes, err = l.complete(ctx, server, opts); err == nil && !opts.Offline {
-		access.kubeconfig = l.path("kubeconfig")
-		err = server.writeKubeconfig(access.kubeconfig)
+	notes, err := l.complete(ctx, server, opts)
+	if err == nil && !opts.Offline {
+		err = server.writeKubeconfig(l.path(kubeconfigFile))
 	}
 	if err != nil {
-		return access, fmt.Errorf("%w\n`%s` removes the lab", err, l.Command("down"))
+		return "", fmt.Errorf("%w\n`%s` removes the lab", err, l.Command("down"))
 	}
-	return access, nil
+	return l.instructions(server, notes, opts.Offline), nil
 }
 
 // complete adds the other nodes to a server that has been booted, and waits for all. It returns the server's remarks.
@@ -84,20 +75,12 @@ func (l Lab) complete(ctx context.Context, server Node, opts Options) (notes []s
 	if err != nil {
 		return nil, err
 	}
-	var additions []func(context.Context, Node, Options) ([]Node, error)
-	if opts.Servers > 1 {
-		additions = append(additions, l.addServers)
-	}
-	if opts.Agents > 0 {
-		additions = append(additions, l.addAgents)
-	}
-	for _, add := range additions {
-		added, err := add(ctx, server, opts)
-		if err != nil {
+	for _, g := range opts.groups(server) {
+		if err := g.join(ctx, server, opts); err != nil {
 			return nil, err
 		}
 		// The server has more to do once it isn't alone.
-		for _, node := range append(added, server) {
+		for _, node := range append(g.nodes, server) {
 			if report, err = node.awaitReady(ctx, opts.Progress); err != nil {
 				return nil, err
 			}
@@ -164,17 +147,16 @@ func (n Node) writeKubeconfig(path string) error {
 	return datadir.WriteFile(path, text, 0o600)
 }
 
-// String renders the instructions for people.
-func (a Access) String() string {
+func (l Lab) instructions(server Node, notes []string, offline bool) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Lab %s is ready.\n", a.lab.name)
-	for _, note := range a.notes {
+	fmt.Fprintf(&text, "Lab %s is ready.\n", l.name)
+	for _, note := range notes {
 		fmt.Fprintf(&text, "Note: %s\n", note)
 	}
-	fmt.Fprintf(&text, "\n  sudo %s %s -- appliance kubectl get pods -A\n", a.lab.Command("exec"), a.server)
-	if a.kubeconfig != "" {
-		fmt.Fprintf(&text, "  sudo appliance kubectl --kubeconfig %s get pods -A\n", a.kubeconfig)
+	fmt.Fprintf(&text, "\n  sudo %s %s -- appliance kubectl get pods -A\n", l.Command("exec"), server.Name)
+	if !offline {
+		fmt.Fprintf(&text, "  sudo appliance kubectl --kubeconfig %s get pods -A\n", l.path(kubeconfigFile))
 	}
-	fmt.Fprintf(&text, "  sudo %s\n", a.lab.Command("down"))
+	fmt.Fprintf(&text, "  sudo %s\n", l.Command("down"))
 	return text.String()
 }

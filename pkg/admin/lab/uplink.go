@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"sigs.k8s.io/knftables"
 
+	"appliance/pkg/admin/teardown"
 	"appliance/pkg/base/datadir"
 )
 
@@ -147,9 +148,7 @@ func (l Lab) disconnect(ctx context.Context) error {
 			err = datadir.IgnoreMissing(os.WriteFile(forwardingFile(link), []byte("0"), 0))
 		}
 	}
-	if link, missing := netlink.LinkByName(plan.uplink()); missing == nil {
-		err = errors.Join(err, netlink.LinkDel(link))
-	}
+	err = errors.Join(err, teardown.RemoveLink(plan.uplink()))
 	nft, broken := knftables.New(knftables.IPv4Family, plan.uplink())
 	if broken != nil {
 		return errors.Join(err, broken)

@@ -71,11 +71,7 @@ func removeNetwork(ctx context.Context, found sandboxes, ownsKubelet bool) error
 	}
 	problems := []error{pods.RemoveRoutes(), firewall.Remove(ctx)}
 	for _, name := range links {
-		if link, err := netlink.LinkByName(name); err == nil {
-			if err := netlink.LinkDel(link); err != nil && !errors.Is(err, unix.ENODEV) {
-				problems = append(problems, fmt.Errorf("removing the link %s: %w", name, err))
-			}
-		}
+		problems = append(problems, RemoveLink(name))
 	}
 	for _, path := range found.namespaces {
 		_ = unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) // a failure makes Remove fail
@@ -95,6 +91,16 @@ func removeNetwork(ctx context.Context, found sandboxes, ownsKubelet bool) error
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// RemoveLink deletes a link, unless it is gone already.
+func RemoveLink(name string) error {
+	if link, err := netlink.LinkByName(name); err == nil {
+		if err := netlink.LinkDel(link); err != nil && !errors.Is(err, unix.ENODEV) {
+			return fmt.Errorf("removing the link %s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // removeTable deletes a table. If another runtime has rules in the hostPort table, it deletes only the containers'

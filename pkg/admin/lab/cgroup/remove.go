@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"appliance/pkg/admin/teardown"
 	"appliance/pkg/base/datadir"
 )
 
@@ -39,23 +39,15 @@ func (g Group) Remove(ctx context.Context) error {
 }
 
 func removeTree(top string) error {
-	var dirs []string
-	if err := filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			dirs = append(dirs, path)
-		}
-		return datadir.IgnoreMissing(err)
-	}); err != nil {
-		return err
-	}
-	for _, dir := range dirs {
+	dirs := teardown.DirsBottomUp(top)
+	for _, dir := range slices.Backward(dirs) {
 		for _, pid := range members(dir) {
 			_ = unix.Kill(pid, unix.SIGKILL) // it may have gone
 		}
 		// In v1 a frozen process can't die. Most hierarchies have no such file.
 		_ = os.WriteFile(filepath.Join(dir, "freezer.state"), []byte("THAWED"), 0)
 	}
-	for _, dir := range slices.Backward(dirs) {
+	for _, dir := range dirs {
 		if err := datadir.IgnoreMissing(unix.Rmdir(dir)); err != nil {
 			return fmt.Errorf("removing the cgroup %s: %w", dir, err)
 		}
