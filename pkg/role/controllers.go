@@ -20,7 +20,7 @@ type election = ref[*leader.Election]
 func (b builder) leader(self ref[serverHost], addons ref[*addon.Manager]) election {
 	return lifecycle.Provide(b.graph, "leader", func(ctx context.Context, h *handle, out **leader.Election) error {
 		s := self.Get(h)
-		*out = leader.NewElection()
+		*out = new(leader.Election)
 		return (*out).Run(ctx, h, leader.Options{
 			Identity: s.id, Client: b.client(pki.Elector), Election: b.Config.Election, HasRivals: s.servers.Several,
 			// Any number of servers may share an external etcd.

@@ -19,7 +19,7 @@ type Settings struct {
 	// Authorities identifies the cluster's CAs, and changes when any of them does.
 	Authorities   string               `json:"authorities,omitempty"`
 	CloudProvider config.CloudProvider `json:"cloudProvider,omitempty"`
-	// KubeletClientCAs, are the CAs, in PEM, that kubelets trust in addition to the cluster's.
+	// KubeletClientCAs are the CAs, in PEM, that kubelets trust in addition to the cluster's.
 	KubeletClientCAs string `json:"kubeletClientCAs,omitempty"`
 	// Batteries lists the enabled features that have a part on each node.
 	Batteries []config.Feature `json:"batteries,omitempty"`

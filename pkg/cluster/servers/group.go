@@ -67,7 +67,6 @@ type contact struct {
 // NewGroup returns a Group. The cluster's keys must already be on the disk.
 func NewGroup(opts Options) (*Group, error) {
 	g := &Group{Options: opts, restart: make(chan error, 1), contacts: map[string]contact{}}
-	g.shared.Store(&pki.Shared{})
 	return g, g.Publish()
 }
 

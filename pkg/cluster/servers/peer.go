@@ -84,13 +84,7 @@ func (g *Group) dial(ctx context.Context, address string, first call) (wire.Conn
 	if err != nil {
 		return wire.Conn{}, err
 	}
-	conn, err := g.endpoint().Call(ctx, raw, callTimeout)
-	if err == nil {
-		if err = wire.Send(conn, first); err != nil {
-			_ = conn.Close()
-		}
-	}
-	return conn, err
+	return wire.Call(ctx, g.endpoint(), raw, callTimeout, first)
 }
 
 func ask[T any](ctx context.Context, g *Group, address string, first call) (answer T, err error) {
@@ -99,7 +93,6 @@ func ask[T any](ctx context.Context, g *Group, address string, first call) (answ
 		return answer, err
 	}
 	defer conn.Close() //nolint:errcheck // the answer shows any failure
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	return wire.Receive[T](conn)
 }
 
@@ -116,31 +109,29 @@ func (g *Group) addressOf(id string) string {
 func (g *Group) forward(ctx context.Context, local net.Conn, id string) {
 	defer local.Close() //nolint:errcheck // etcd sees what is lost
 	if conn, err := g.dial(ctx, g.addressOf(id), call{For: forEtcd, To: id}); err == nil {
-		splice(ctx, conn, local)
+		splice(conn, local)
 	}
 }
 
-func splice(ctx context.Context, conn wire.Conn, local net.Conn) {
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+func splice(conn wire.Conn, local net.Conn) {
 	_ = conn.SetDeadline(time.Time{}) // etcd has its own, and a failure shows at once
 	wire.Splice(conn, local)
 }
 
 func (g *Group) answer(ctx context.Context, raw net.Conn) {
-	conn, err := g.endpoint().Answer(ctx, raw, callTimeout)
+	conn, asked, err := wire.Answer[call](ctx, g.endpoint(), raw, callTimeout)
 	if err != nil {
 		g.log.WithError(err).Debug("no conversation with ", raw.RemoteAddr())
 		return
 	}
 	defer conn.Close() //nolint:errcheck // the caller sees what is lost
-	asked, err := wire.Receive[call](conn)
 	self := g.Store.Read().Self
 	switch {
-	case err != nil || asked.To != "" && asked.To != self.ID:
+	case asked.To != "" && asked.To != self.ID:
 	case asked.For == forEtcd:
 		// Even a removed server gets through, so that etcd can tell it that it was removed.
 		if local, err := etcd.DialPeerPort(ctx, self.Host); err == nil {
-			splice(ctx, conn, local)
+			splice(conn, local)
 		}
 	case asked.Heartbeat == nil || !g.handleHeartbeat(*asked.Heartbeat):
 	case asked.For == forHeartbeat:

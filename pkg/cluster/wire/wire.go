@@ -4,6 +4,7 @@ package wire
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -33,10 +34,12 @@ type Endpoint struct {
 	AnyClock bool
 }
 
-// Conn is an authenticated connection to a peer.
+// Conn is an authenticated connection to a peer. It is closed when the context that it was opened with ends.
 type Conn struct {
 	*tls.Conn
 	in *bufio.Reader
+	// release frees what waits for the end of that context.
+	release func() bool
 }
 
 // config reads the files for each connection, because certificates are renewed.
@@ -81,37 +84,48 @@ func CertPool(certificates []*x509.Certificate) *x509.CertPool {
 	return pool
 }
 
-// Call does the client's handshake on raw. The connection expires after timeout unless its deadline is changed.
-func (e Endpoint) Call(ctx context.Context, raw net.Conn, timeout time.Duration) (Conn, error) {
+// Call does the client's handshake on raw, and sends the first message. The connection expires after timeout unless its
+// deadline is changed.
+func Call[T any](ctx context.Context, e Endpoint, raw net.Conn, timeout time.Duration, first T) (Conn, error) {
 	config, err := e.config(x509.ExtKeyUsageServerAuth)
-	return begin(ctx, tls.Client(raw, config), timeout, err)
+	conn, err := begin(ctx, tls.Client(raw, config), timeout, err)
+	if err == nil {
+		err = Send(conn, first)
+	}
+	return conn, conn.closeOn(err)
 }
 
-// Answer is like Call, but does the server's handshake.
-func (e Endpoint) Answer(ctx context.Context, raw net.Conn, timeout time.Duration) (Conn, error) {
+// Answer is like Call, but does the server's handshake, and receives the first message.
+func Answer[T any](ctx context.Context, e Endpoint, raw net.Conn, timeout time.Duration) (conn Conn, first T, err error) {
 	config, err := e.config(x509.ExtKeyUsageClientAuth)
-	return begin(ctx, tls.Server(raw, config), timeout, err)
+	if conn, err = begin(ctx, tls.Server(raw, config), timeout, err); err == nil {
+		first, err = Receive[T](conn)
+	}
+	return conn, first, conn.closeOn(err)
 }
 
 func begin(ctx context.Context, conn *tls.Conn, timeout time.Duration, err error) (Conn, error) {
-	if err == nil {
-		err = conn.SetDeadline(time.Now().Add(timeout))
-	}
-	if err == nil {
+	if err = cmp.Or(err, conn.SetDeadline(time.Now().Add(timeout))); err == nil {
 		err = conn.HandshakeContext(ctx)
 	}
+	return Conn{conn, bufio.NewReaderSize(conn, 512), context.AfterFunc(ctx, func() { _ = conn.NetConn().Close() })}, err
+}
+
+func (c Conn) closeOn(err error) error {
 	if err != nil {
-		_ = conn.NetConn().Close()
-		return Conn{}, err
+		_ = c.Close()
 	}
-	return Conn{conn, bufio.NewReaderSize(conn, 512)}, nil
+	return err
 }
 
 // Read reads the raw bytes that follow the last message.
 func (c Conn) Read(p []byte) (int, error) { return c.in.Read(p) }
 
 // Close closes the connection without TLS's close_notify, which would block on a peer that hangs.
-func (c Conn) Close() error { return c.NetConn().Close() }
+func (c Conn) Close() error {
+	c.release()
+	return c.NetConn().Close()
+}
 
 // Other returns the peer's certificate.
 func (c Conn) Other() *x509.Certificate { return c.ConnectionState().PeerCertificates[0] }

@@ -32,8 +32,8 @@ func talk(t *testing.T, caller, answerer Endpoint) (string, error) {
 	defer port.Close() //nolint:errcheck // a test's
 	go func() {
 		if raw, err := net.Dial("tcp", port.Addr().String()); err == nil {
-			if conn, err := caller.Call(t.Context(), raw, time.Minute); err == nil {
-				_, _ = io.WriteString(conn, "\"hello\"\nand more")
+			if conn, err := Call(t.Context(), caller, raw, time.Minute, "hello"); err == nil {
+				_, _ = io.WriteString(conn, "and more")
 				_ = conn.Conn.Close()
 			}
 		}
@@ -42,13 +42,12 @@ func talk(t *testing.T, caller, answerer Endpoint) (string, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	conn, err := answerer.Answer(t.Context(), raw, time.Minute)
+	conn, message, err := Answer[string](t.Context(), answerer, raw, time.Minute)
 	if err != nil {
 		return "", err
 	}
-	message, err := Receive[string](conn)
 	rest, _ := io.ReadAll(conn)
-	return message + " " + string(rest), errors.Join(err, conn.Close())
+	return message + " " + string(rest), conn.Close()
 }
 
 func TestBothEndsAreVerified(t *testing.T) {

@@ -40,8 +40,6 @@ type Options struct {
 	// Extra are the items of a config.ArgList.
 	Extra []string
 
-	// The remaining fields are optional.
-
 	// Member is filled in while etcd runs.
 	Member  *Member
 	Reserve Reserve

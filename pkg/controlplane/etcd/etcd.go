@@ -24,7 +24,6 @@ var ErrRemoved = errors.New("this server was removed from its cluster")
 
 // Run is the component. It is ready once the member has a leader and a vote.
 func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
-	opts.Member = cmp.Or(opts.Member, new(Member))
 	if err := h.WaitForOthers(ctx, "room on the disk", func(context.Context) error { return hasRoom(opts.Dir) }); err != nil {
 		return err
 	}
@@ -69,9 +68,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 		return err
 	}
 	maintenance := &maintainer{Options: opts, server: member.Server, log: h.Log}
-	if opts.Warn != nil {
-		opts.Warn(maintenance.warnings)
-	}
+	opts.Warn(maintenance.warnings)
 	maintenance.maintain(running)
 	tasks.Go(func() { maintenance.run(running) })
 	if member.Server.IsLearner() {
@@ -79,10 +76,8 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 			return err
 		}
 	}
-	if opts.Voting != nil {
-		if err := opts.Voting(); err != nil {
-			return err
-		}
+	if err := opts.Voting(); err != nil {
+		return err
 	}
 	h.Check(func(ctx context.Context) error { return check(ctx, member.Server, opts.Absent) })
 	h.Alive(func(ctx context.Context) error {
@@ -116,7 +111,7 @@ func awaitEnd(ctx context.Context, member *embed.Etcd) (err error) {
 
 func awaitLeader(ctx context.Context, h *lifecycle.Handle, server *etcdserver.EtcdServer, opts Options) error {
 	elected := lifecycle.Closed(server.ReadyNotify(), errors.New("none is elected yet"))
-	if opts.Absent == nil || opts.Absent() == nil && len(server.Cluster().Members()) == 1 {
+	if opts.Absent() == nil && len(server.Cluster().Members()) == 1 {
 		return h.Wait(ctx, "a leader", elected)
 	}
 	return h.WaitForOthers(ctx, "a quorum", func(ctx context.Context) error {
@@ -125,10 +120,7 @@ func awaitLeader(ctx context.Context, h *lifecycle.Handle, server *etcdserver.Et
 			return nil
 		}
 		// A learner gets its data only from a leader that can reach it.
-		if opts.MayVote != nil {
-			err = cmp.Or(opts.MayVote(), err)
-		}
-		return cmp.Or(opts.Absent(), err)
+		return cmp.Or(opts.Absent(), opts.MayVote(), err)
 	})
 }
 
@@ -136,10 +128,8 @@ func promote(ctx context.Context, server *etcdserver.EtcdServer, may func() erro
 	if !server.IsLearner() {
 		return nil
 	}
-	if may != nil {
-		if err := may(); err != nil {
-			return err
-		}
+	if err := may(); err != nil {
+		return err
 	}
 	_, err := server.PromoteMember(ctx, uint64(server.MemberID()))
 	return cmp.Or(err, errors.New("it has been granted"))
@@ -151,7 +141,7 @@ func check(ctx context.Context, server *etcdserver.EtcdServer, absent func() err
 	} else if len(alarms) > 0 {
 		return fmt.Errorf("it has raised the alarm %s, and refuses writes; restore a snapshot", alarms[0].Alarm)
 	}
-	if server.Leader() == 0 && absent != nil && absent() != nil {
+	if server.Leader() == 0 && absent() != nil {
 		return fmt.Errorf("it has no quorum: %w", absent())
 	}
 	// A linearizable read needs a leader and a quorum.

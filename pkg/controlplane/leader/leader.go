@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"appliance/pkg/base/latest"
 	"appliance/pkg/config"
 	"appliance/pkg/process/lifecycle"
 )
@@ -38,19 +39,14 @@ type Options struct {
 
 // Election connects the component that campaigns for the lease to the components that run only on the leader.
 type Election struct {
-	// changed is closed and replaced whenever term is.
-	mu      sync.Mutex
-	term    context.Context
-	changed chan struct{}
+	// term is the context of this server's latest term, or nil before the first.
+	term latest.Value[context.Context]
 }
-
-// NewElection returns an election that this server hasn't won yet.
-func NewElection() *Election { return &Election{changed: make(chan struct{})} }
 
 // Run is the component. It is ready whenever it knows who leads.
 func (e *Election) Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if !opts.Election.On {
-		e.begin(ctx)
+		e.term.Set(ctx)
 		return h.Idle(ctx, "this server leads, with no election")
 	}
 	access := rest.CopyConfig(opts.Client)
@@ -103,7 +99,7 @@ func (e *Election) campaign(ctx context.Context, h *lifecycle.Handle, lock resou
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: lock, LeaseDuration: timing.LeaseDuration, RenewDeadline: timing.RenewDeadline, RetryPeriod: timing.RetryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(term context.Context) { e.begin(term); announce(lock.Identity()) },
+			OnStartedLeading: func(term context.Context) { e.term.Set(term); announce(lock.Identity()) },
 			OnStoppedLeading: cancel,
 			OnNewLeader: func(identity string) {
 				if identity != "" && identity != lock.Identity() {

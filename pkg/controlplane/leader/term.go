@@ -7,31 +7,13 @@ import (
 	"appliance/pkg/process/lifecycle"
 )
 
-func (e *Election) begin(term context.Context) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.term = term
-	close(e.changed)
-	e.changed = make(chan struct{})
-}
-
-// current returns the running term, or else nil and a channel that is closed when the next term begins.
-func (e *Election) current() (context.Context, <-chan struct{}) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.term != nil && e.term.Err() == nil {
-		return e.term, nil
-	}
-	return nil, e.changed
-}
-
 // Lead returns a component that calls run once for each term of this server, never concurrently. Between terms the
 // component stands by, which counts as ready.
 func (e *Election) Lead(run lifecycle.RunFunc) lifecycle.RunFunc {
 	return func(ctx context.Context, h *lifecycle.Handle) error {
 		for ctx.Err() == nil {
-			term, next := e.current()
-			if term == nil {
+			term, next := e.term.Get()
+			if term == nil || term.Err() != nil {
 				h.ReadyWith("standing by")
 				select {
 				case <-next:

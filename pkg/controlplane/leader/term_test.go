@@ -29,7 +29,7 @@ func TestWorkFollowsTermsAndNeverOverlaps(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var starts atomic.Int32
 		mayStop := make(chan struct{})
-		e := NewElection()
+		e := new(Election)
 		s, ended := supervise(t, e.Lead(func(ctx context.Context, h *lifecycle.Handle) error {
 			starts.Add(1)
 			h.Ready()
@@ -47,7 +47,7 @@ func TestWorkFollowsTermsAndNeverOverlaps(t *testing.T) {
 		}
 		win := func() context.CancelFunc {
 			term, lose := context.WithCancel(t.Context())
-			e.begin(term)
+			e.term.Set(term)
 			return lose
 		}
 
@@ -67,8 +67,8 @@ func TestWorkFollowsTermsAndNeverOverlaps(t *testing.T) {
 func TestFailureDuringATermIsAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		broken := errors.New("broken")
-		e := NewElection()
-		e.begin(t.Context())
+		e := new(Election)
+		e.term.Set(t.Context())
 		_, ended := supervise(t, e.Lead(func(context.Context, *lifecycle.Handle) error { return broken }))
 		if err := <-ended; !errors.Is(err, broken) {
 			t.Errorf("got %v", err)

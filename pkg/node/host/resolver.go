@@ -17,17 +17,12 @@ const PodResolvConf = datadir.Run + "/resolv.conf"
 // Nothing listens at this address in its pod, so outside names fail at once and no query leaves the pod.
 const noResolver = "nameserver 127.0.0.1\n"
 
-// Resolver keeps PodResolvConf current, since DHCP may answer after the start, and a network may go away.
-type Resolver struct {
-	// ClusterDNS is left out of the file. The machine may use it, but CoreDNS exits when it detects a forwarding loop.
-	ClusterDNS netip.Addr
-}
-
-// Run is the component.
-func (r Resolver) Run(ctx context.Context, h *lifecycle.Handle) error {
+// KeepResolvConf is the component that keeps PodResolvConf current, since DHCP may answer after the start, and a network
+// may go away. It leaves clusterDNS out: the machine may use it, but CoreDNS exits when it detects a forwarding loop.
+func KeepResolvConf(ctx context.Context, h *lifecycle.Handle, clusterDNS netip.Addr) error {
 	var note string
 	write := func(context.Context) error {
-		path, text := FindResolvConf(os.DirFS("/"), r.ClusterDNS)
+		path, text := FindResolvConf(os.DirFS("/"), clusterDNS)
 		if note = ""; path == "" {
 			text, note = []byte(noResolver), "this machine has no name server that pods can reach, so they resolve the cluster's names only"
 		}

@@ -56,7 +56,7 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 			}
 			inForce = next
 		}
-		watcher.Set(append(next.files(), opts.Node.PrivateRegistry))
+		watcher.Set(append(next.Files(), opts.Node.PrivateRegistry))
 		select {
 		case <-ctx.Done():
 			return nil
@@ -65,8 +65,8 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	}
 }
 
-// files returns the paths of the certificates and keys. Unset ones are empty, and the watcher ignores them.
-func (r Registries) files() (paths []string) {
+// Files returns the paths of the certificates and keys. Unset ones are empty, and a watcher ignores them.
+func (r Registries) Files() (paths []string) {
 	for _, c := range r.Configs {
 		paths = append(paths, string(c.TLS.CA), string(c.TLS.Cert), string(c.TLS.Key))
 	}

@@ -48,12 +48,9 @@ func Certificates(c config.Config, now time.Time) ([]pki.Info, error) {
 
 // NamedFiles returns the paths that the options and the registries' file name.
 func NamedFiles(c config.Config) []string {
-	paths := c.NamedFiles()
 	file, _ := c.Node.ReadRegistries() // the node reports its errors
 	known, _ := registries.Parse(file)
-	for _, host := range known.Configs {
-		paths = append(paths, string(host.TLS.CA), string(host.TLS.Cert), string(host.TLS.Key))
-	}
+	paths := append(c.NamedFiles(), known.Files()...)
 	slices.Sort(paths)
 	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
 }

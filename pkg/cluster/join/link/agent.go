@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"crypto/x509"
-	"errors"
 	"net"
 	"os"
 	"slices"
@@ -135,6 +134,7 @@ func (a Agent) via(r report, servers []string) string {
 	return r.from
 }
 
+// call opens a link, which lasts until ctx ends.
 func (a Agent) call(ctx context.Context, address string, first hello) (wire.Conn, error) {
 	dialing, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
@@ -142,13 +142,12 @@ func (a Agent) call(ctx context.Context, address string, first hello) (wire.Conn
 	if err != nil {
 		return wire.Conn{}, err
 	}
-	conn, err := wire.Endpoint{Protocol: Protocol, PKI: a.PKI, Own: pki.Node, CA: pki.ClusterCA, AnyClock: true, Admits: func(c *x509.Certificate) error {
+	endpoint := wire.Endpoint{Protocol: Protocol, PKI: a.PKI, Own: pki.Node, CA: pki.ClusterCA, AnyClock: true, Admits: func(c *x509.Certificate) error {
 		return c.VerifyHostname(pki.ServerName)
-	}}.Call(ctx, raw, helloTimeout)
+	}}
+	conn, err := wire.Call(ctx, endpoint, raw, helloTimeout, first)
 	if err == nil {
-		if err = errors.Join(wire.Send(conn, first), conn.SetDeadline(time.Time{})); err != nil {
-			_ = conn.Close()
-		}
+		err = conn.SetDeadline(time.Time{})
 	}
 	return conn, err
 }
@@ -180,7 +179,6 @@ func (a Agent) listen(ctx context.Context, address string, forward func(heartbea
 	if err != nil {
 		return false
 	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	for deadline := time.Now().Add(helloTimeout); conn.SetReadDeadline(deadline) == nil; wasUp = true {
 		b, err := wire.Receive[heartbeat](conn)
 		if err != nil {
@@ -210,12 +208,7 @@ func (a Agent) openTunnel(ctx context.Context, address string) {
 		DialOptions: []grpc.DialOption{
 			grpc.WithTransportCredentials(insecure.NewCredentials()), // the connection has TLS already
 			grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
-				conn, err := a.call(ctx, address, hello{Tunnel: true})
-				if err != nil {
-					return nil, err
-				}
-				context.AfterFunc(ctx, func() { _ = conn.Close() })
-				return conn, nil
+				return a.call(ctx, address, hello{Tunnel: true})
 			}),
 		},
 	}).NewAgentClientSet(nil, ctx.Done())

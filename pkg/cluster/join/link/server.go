@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"appliance/pkg/base/latest"
 	"appliance/pkg/cluster/wire"
 	"appliance/pkg/pki"
 	"appliance/pkg/process/lifecycle"
@@ -29,34 +30,15 @@ type ServerOptions struct {
 	Tunnels *Tunnels
 }
 
-// broadcaster hands the latest heartbeat to all links.
-type broadcaster struct {
-	mu        sync.Mutex
-	heartbeat heartbeat
-	next      chan struct{}
-}
-
-func (p *broadcaster) get() (heartbeat, <-chan struct{}) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.heartbeat, p.next
-}
-
-func (p *broadcaster) set(b heartbeat) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	close(p.next)
-	p.heartbeat, p.next = b, make(chan struct{})
-}
-
 // Serve is the server's component. It stops before the API server, so that the agents have moved away by then.
 func Serve(ctx context.Context, h *lifecycle.Handle, opts ServerOptions) error {
-	latest := &broadcaster{heartbeat: heartbeat{true, opts.Servers()}, next: make(chan struct{})}
+	current := new(latest.Value[heartbeat])
+	current.Set(heartbeat{true, opts.Servers()})
 	var publishing sync.WaitGroup
 	defer publishing.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	publishing.Go(func() { opts.publishHealth(ctx, latest) })
+	publishing.Go(func() { opts.publishHealth(ctx, current) })
 
 	endpoint := wire.Endpoint{Protocol: Protocol, PKI: opts.PKI, Own: pki.APIServer, CA: pki.ClusterCA, Admits: func(c *x509.Certificate) error {
 		if holder := pki.HolderOf(c); holder == (pki.Holder{}) || c.Subject.CommonName != "system:node:"+holder.Name {
@@ -66,15 +48,13 @@ func Serve(ctx context.Context, h *lifecycle.Handle, opts ServerOptions) error {
 	}}
 	h.Ready()
 	return h.Accept(ctx, opts.Listener, func(raw net.Conn) {
-		conn, err := endpoint.Answer(ctx, raw, helloTimeout)
+		conn, asked, err := wire.Answer[hello](ctx, endpoint, raw, helloTimeout)
 		if err != nil {
 			h.Log.WithError(err).Debug("no link with ", raw.RemoteAddr())
 			return
 		}
 		defer conn.Close() //nolint:errcheck // the agent sees what is lost
-		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-		asked, err := wire.Receive[hello](conn)
-		if err != nil || conn.SetDeadline(time.Time{}) != nil {
+		if conn.SetDeadline(time.Time{}) != nil {
 			return
 		}
 		node := pki.HolderOf(conn.Other())
@@ -83,18 +63,18 @@ func Serve(ctx context.Context, h *lifecycle.Handle, opts ServerOptions) error {
 			return
 		}
 		defer opts.Report(node.Name, asked.Authorities)()
-		sendHeartbeats(conn, latest)
+		sendHeartbeats(conn, current)
 	})
 }
 
-func (o ServerOptions) publishHealth(ctx context.Context, latest *broadcaster) {
+func (o ServerOptions) publishHealth(ctx context.Context, current *latest.Value[heartbeat]) {
 	for tick := time.Tick(heartbeatInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
 		}
-		last, _ := latest.get()
+		last, _ := current.Get()
 		now := heartbeat{true, o.Servers()}
 		if len(now.Servers) > 1 {
 			checking, cancel := context.WithTimeout(ctx, heartbeatInterval)
@@ -103,18 +83,18 @@ func (o ServerOptions) publishHealth(ctx context.Context, latest *broadcaster) {
 		} else if last.Healthy && slices.Equal(now.Servers, last.Servers) {
 			continue
 		}
-		latest.set(now)
+		current.Set(now)
 	}
 }
 
-func sendHeartbeats(conn wire.Conn, latest *broadcaster) {
+func sendHeartbeats(conn wire.Conn, current *latest.Value[heartbeat]) {
 	gone := make(chan struct{})
 	go func() {
 		_, _ = io.CopyN(io.Discard, conn, 1) // the agent has no more to say
 		close(gone)
 	}()
 	for {
-		now, next := latest.get()
+		now, next := current.Get()
 		if conn.SetWriteDeadline(time.Now().Add(helloTimeout)) != nil || wire.Send(conn, now) != nil {
 			return
 		}
