@@ -45,7 +45,7 @@ func sharedDirs() []string {
 }
 
 func removeCgroups(ctx context.Context) error {
-	if host.HasSystemd() && exists("/sys/fs/cgroup/"+podSlice) || exists("/sys/fs/cgroup/systemd/"+podSlice) {
+	if host.HasSystemd() && (exists("/sys/fs/cgroup/"+podSlice) || exists("/sys/fs/cgroup/systemd/"+podSlice)) {
 		if output, err := exec.CommandContext(ctx, "systemctl", "stop", podSlice).CombinedOutput(); err != nil {
 			return fmt.Errorf("stopping %s: %w: %s", podSlice, err, strings.TrimSpace(string(output)))
 		}
