@@ -37,10 +37,11 @@ Vagrant.configure("2") do |config|
           libvirt.driver = "qemu"
           libvirt.cpu_mode = "custom"
           libvirt.cpu_model = "Westmere"
-          libvirt.cmd_line += " mitigations=off tsc=reliable tsc_early_khz=12000000"
+          libvirt.cmd_line += " mitigations=off tsc=reliable tsc_early_khz=12000000 norandmaps"
         end
         libvirt.random model: "random"
-        libvirt.storage :file, device: :cdrom, bus: "sata", path: "#{seeds}/#{name}.iso"
+        # Debian's cloud kernel has no driver for SATA.
+        libvirt.storage :file, device: :cdrom, bus: "ide", path: "#{seeds}/#{name}.iso"
         libvirt.management_network_name = "appliance"
         libvirt.management_network_address = "10.77.0.0/24"
         libvirt.management_network_mode = "none"
