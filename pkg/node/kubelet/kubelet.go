@@ -14,6 +14,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/kubernetes/cmd/kubelet/app"
 	"k8s.io/kubernetes/cmd/kubelet/app/options"
+	volumemetrics "k8s.io/kubernetes/pkg/kubelet/volumemanager/metrics"
 
 	"appliance/pkg/pki"
 	"appliance/pkg/process/lifecycle"
@@ -54,6 +55,9 @@ func Run(ctx context.Context, h *lifecycle.Handle, opts Options) error {
 	if err != nil {
 		return err
 	}
+	// The volume manager starts to count before it has registered these, which would be a data race.
+	volumemetrics.ReconstructVolumeOperationsTotal.Create(nil)
+	volumemetrics.ReconstructVolumeOperationsErrorsTotal.Create(nil)
 	started := time.Now()
 	running, ended := context.WithCancelCause(ctx)
 	defer ended(nil)
