@@ -12,5 +12,5 @@
 	ip route | sed 's/^/route /'
 	nft --stateless list ruleset | sed 's/^/rule /'
 	systemctl list-units --plain --no-legend --all 'appliance*' 'kubepods*' 'cri-*' | sed 's/ .*//; s/^/unit /'
-	pgrep --list-name '^(appliance|containerd-shim|pause|httpd|coredns)$' | sed 's/^[0-9]*/process/'
+	ps -eo comm= | sed -En 's/^(appliance|containerd-shim|pause|httpd|coredns)$/process &/p'
 } | LC_ALL=C sort -u
