@@ -81,6 +81,8 @@ func TestAKilledNodeTellsNoPeer(t *testing.T) {
 	conn, err := peer.Dial(t.Context(), "tcp", serverAddress+":6443")
 	testhost.Must(t, err)
 	t.Cleanup(func() { testhost.Must(t, conn.Close()) })
+	// After a slow boot, a keep-alive would get the reset that the write is to get.
+	testhost.Must(t, conn.(*net.TCPConn).SetKeepAlive(false))
 
 	machine.Run("appliance", "lab", "kill", "server-1")
 	contains(t, peer.Run("ss", "--tcp", "--numeric", "dport", "6443"), "ESTAB")
