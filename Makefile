@@ -101,7 +101,7 @@ e2e-race: BINARY = bin/race/appliance
 e2e-race: build
 	@scripts/setup.sh test
 	CGO_ENABLED=1 go build -race -ldflags '$(LDFLAGS) -linkmode=external -extldflags=-static' -o $(BINARY) ./cmd/appliance
-	$(call on-test-hosts,./tests/e2e,-test.timeout=0 -test.parallel=1 -patience=10m -test.run='$(RUN)' -test.skip='^TestLong')
+	$(call on-test-hosts,./tests/e2e,-test.timeout=0 -test.parallel=1 -patience=10m '-plain=$(CURDIR)/bin/appliance' -test.run='$(RUN)' -test.skip='^TestLong')
 
 long: build
 	@scripts/setup.sh test

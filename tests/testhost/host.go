@@ -19,6 +19,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -28,7 +29,12 @@ const Hostname = "Edge-Box"
 
 const searchPath = "PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-var binary = flag.String("binary", "", "absolute path of the appliance binary to test")
+var (
+	binary = flag.String("binary", "", "absolute path of the appliance binary to test")
+	plain  = flag.String("plain", "", "a build without the race detector, for kubectl and `lab exec`, which start far more often than the rest")
+
+	openPlain = sync.OnceValues(func() (*os.File, error) { return os.Open(*plain) })
+)
 
 // setup runs in the new namespaces, then holds them until its input closes. So
 // labs are removed even if the test is killed.
@@ -143,10 +149,21 @@ func (h *Host) Install(from, to string) {
 }
 
 func (h *Host) command(args []string) *exec.Cmd {
+	tool, files := "appliance", []*os.File(nil)
+	if *plain != "" {
+		// A descriptor reaches the file from any namespace.
+		file, err := openPlain()
+		Must(h.t, err)
+		tool, files = "/proc/self/fd/3", []*os.File{file}
+	}
+	if len(args) > 1 && args[0] == "appliance" && args[1] == "kubectl" {
+		args = append([]string{tool}, args[1:]...)
+	}
 	if h.node != "" {
-		args = append([]string{"appliance", "lab", "exec", h.node, "--"}, args...)
+		args = append([]string{tool, "lab", "exec", h.node, "--"}, args...)
 	}
 	command := exec.Command("nsenter", append([]string{"--target", strconv.Itoa(h.holder), "--net", "--mount", "--uts", "--"}, args...)...)
+	command.ExtraFiles = files
 	command.Env = []string{searchPath, "HOME=/run/home"}
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return command
