@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -100,9 +101,12 @@ func (p *process) stop() {
 	_ = p.command.Wait() // ProcessState has the result
 }
 
+// outOfMemory matches what Go's runtime says when it can't grow the heap. The last is for a build with the race detector.
+var outOfMemory = regexp.MustCompile("out of memory|cannot allocate memory|too many address space collisions")
+
 // causeOfDeath explains why a worker ended without a result, after stop.
 func causeOfDeath(stderr, state, activity string, memory uint64) error {
-	if strings.Contains(stderr, "out of memory") || strings.Contains(stderr, "cannot allocate memory") {
+	if outOfMemory.MatchString(stderr) {
 		return failure{costly: true, error: fmt.Errorf(
 			"%s exceeded the memory limit of %d MiB; look for a loop or a value that grows too large, or split the chart", activity, memory>>20)}
 	}

@@ -28,6 +28,7 @@ func pauseAfter(t *testing.T, p *progress, outcome error) (pause time.Duration) 
 
 func TestAWorkersDeathIsExplainedAndNotRepeatedSoon(t *testing.T) {
 	for stderr, want := range map[string]string{
+		"fatal error: too many address space collisions for -race mode\n":                          "rendering exceeded the memory limit of 512 MiB",
 		"runtime: out of memory: cannot allocate 4194304-byte block\nfatal error: out of memory\n": "rendering exceeded the memory limit of 512 MiB",
 		"runtime: goroutine stack exceeds 1000000000-byte limit\nfatal error: stack overflow\n":    "crashed while rendering: fatal error: stack overflow",
 		"": "ended (signal: killed)",
