@@ -16,7 +16,7 @@ import (
 
 func needsAddons(err error) error {
 	if errors.Is(err, status.ErrNoAnswer) {
-		return errors.New("no server here has come as far as its addons; `appliance status` tells why")
+		return errors.New("no server here has come as far as its addons; run this on a server, where `appliance status` tells why")
 	}
 	return err
 }

@@ -27,7 +27,7 @@ func configCheckCommand() *cobra.Command {
 		for _, remark := range c.Remarks {
 			command.PrintErrln("appliance: note:", remark)
 		}
-		if err := errors.Join(err, preflight.CheckFiles(command.Context(), c)); err != nil {
+		if err := errors.Join(err, preflight.CheckFiles(command.Context(), c), preflight.CheckTokens(c)); err != nil {
 			return err
 		}
 		_, err = fmt.Fprintln(command.OutOrStdout(), "the configuration is valid")

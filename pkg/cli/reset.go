@@ -97,7 +97,7 @@ func addConfirmation(command *cobra.Command) func(opts teardown.Options, c confi
 		if _, err := opts.Dir.Made(); err != nil || *yes {
 			return err
 		}
-		command.PrintErrf("This deletes the cluster's data and keys in %s, every container with its logs and emptyDirs%s.\n", opts.Dir, more)
+		command.PrintErrf("This deletes the cluster's data and keys in %s and every container with its logs and emptyDirs%s.\n", opts.Dir, more)
 		if dirs := copies(opts, c); dirs != "" {
 			command.PrintErrf("Copies of the data and keys stay in %s.\n", terminal.Printable(dirs))
 		}

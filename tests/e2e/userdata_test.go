@@ -23,6 +23,15 @@ func TestUserdata(t *testing.T) {
 	}
 }
 
+func TestConfigCheckReadsTheTokens(t *testing.T) {
+	h := testhost.New(t)
+	h.Write("/tmp/token", "short\n")
+	refusal(t, h, "appliance config check --token-file /tmp/token", "/tmp/token: ")
+	refusal(t, h, "appliance config check --server-token-file /tmp/token", "/tmp/token: ")
+	h.Write("/tmp/token", "\ufeffa-token-that-is-long-enough\r\n")
+	h.Run("appliance", "config", "check", "--token-file", "/tmp/token", "--server-token-file", "/tmp/on-another-machine")
+}
+
 func TestConfigCheckReadsTheRegistries(t *testing.T) {
 	h := testhost.New(t)
 	h.Write("/tmp/registries.yaml", "mirrors:\n  docker.io:\n    rewrite: {'(': b}\n")

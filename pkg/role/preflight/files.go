@@ -5,6 +5,7 @@ package preflight
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"time"
@@ -16,12 +17,23 @@ import (
 	"appliance/pkg/node/runtime"
 	"appliance/pkg/pki"
 	"appliance/pkg/pki/supplied"
+	"appliance/pkg/pki/token"
 	"appliance/pkg/role/options"
 )
 
 // CheckFiles lists what is wrong with the files that the options name.
 func CheckFiles(ctx context.Context, c config.Config) error {
 	return errors.Join(ReadNodeFiles(&c), supplied.Check(options.FilesOf(c).All()), addon.CheckFiles(ctx, options.Addons(c)))
+}
+
+// CheckTokens lists what is wrong with the join tokens' files, if it can read them.
+func CheckTokens(c config.Config) (all error) {
+	for _, path := range []string{c.TokenFile, c.ServerTokenFile} {
+		if _, err := token.ReadFile(path); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+			all = errors.Join(all, err)
+		}
+	}
+	return all
 }
 
 // ReadNodeFiles puts the kubelet's, containerd's and the registries' files into c, and lists what is wrong with them.
