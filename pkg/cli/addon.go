@@ -68,7 +68,7 @@ It needs no cluster, so it can't tell whether the API will accept each object.`,
 	}
 	flags := config.AddFlags(command.Flags(), "addon-dir")
 	format := addOutput(command, "text")
-	command.RunE = func(command *cobra.Command, args []string) error {
+	command.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			c, err := config.Load(flags, os.Getenv)
 			if err != nil {

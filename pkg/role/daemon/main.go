@@ -59,10 +59,12 @@ func rollBack(ctx context.Context, err error) error {
 func replaceProcess(ctx context.Context, exec func() error) error {
 	// From here on these signals end the process, as the next program would never learn of them.
 	signal.Reset(syscall.SIGTERM, syscall.SIGINT)
-	if ctx.Err() != nil {
+	select {
+	case <-ctx.Done():
 		return nil
+	default:
+		return fmt.Errorf("restarting: %w", exec())
 	}
-	return fmt.Errorf("restarting: %w", exec())
 }
 
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
