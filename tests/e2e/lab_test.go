@@ -78,11 +78,10 @@ func TestAKilledNodeTellsNoPeer(t *testing.T) {
 	machine := testhost.New(t)
 	machine.Run(machine.LabUp("disable-agent: true", "--offline")...)
 	peer := machine.Neighbour(neighbourAddress)
-	conn, err := peer.Dial(t.Context(), "tcp", serverAddress+":6443")
+	// After a slow boot, a keep-alive would get the reset that the write is to get.
+	conn, err := peer.DialWith(t.Context(), &net.Dialer{KeepAlive: -1}, "tcp", serverAddress+":6443")
 	testhost.Must(t, err)
 	t.Cleanup(func() { testhost.Must(t, conn.Close()) })
-	// After a slow boot, a keep-alive would get the reset that the write is to get.
-	testhost.Must(t, conn.(*net.TCPConn).SetKeepAlive(false))
 
 	machine.Run("appliance", "lab", "kill", "server-1")
 	contains(t, peer.Run("ss", "--tcp", "--numeric", "dport", "6443"), "ESTAB")
